@@ -1,0 +1,3 @@
+from tvm_ext.cli import main
+
+main()

@@ -1,0 +1,19 @@
+"""VTA itself: its configuration, instruction set, checker, timing and simulators."""
+
+from tvm_ext.hw.core import Core
+from tvm_ext.hw.geometry import Geometry
+from tvm_ext.hw.hardware import PRESETS, Hardware, HardwareLike
+from tvm_ext.hw.isa import AluOp, Instruction, Memory, Module, Opcode
+
+__all__ = [
+    "PRESETS",
+    "AluOp",
+    "Core",
+    "Geometry",
+    "Hardware",
+    "HardwareLike",
+    "Instruction",
+    "Memory",
+    "Module",
+    "Opcode",
+]

@@ -1,0 +1,41 @@
+"""What one implementation of the instruction set can do."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+from tvm_ext.hw.costs import Costs
+from tvm_ext.hw.isa import Memory
+
+
+class Design(Enum):
+    """The source that a core was built from, which decides how it treats unusual instructions."""
+
+    SIM = "upstream's C simulator"
+    HLS = "upstream's Xilinx HLS core"
+    CHISEL = "upstream's pipelined Chisel core"
+    CHISEL_UNPIPELINED = "upstream's first Chisel core"
+    AMARANTH = "the Amaranth core"
+
+
+@dataclass(frozen=True)
+class Core:
+    """Capabilities and timing. The compiler emits only what these allow."""
+
+    name: str
+    design: Design
+    costs: Costs
+    clock_mhz: float
+    bus_bits: int
+    has_mul: bool
+    has_acc_8bit: bool
+    longest_left_shift: int
+    longest_right_shift: int
+    padded_memories: frozenset[Memory]
+    gemm_distance: int
+    """Least number of steps from a write of an accumulator to its next read, within one GEMM."""
+    alu_distance: int
+    uop_limit: int | None
+    """Uops that the core really holds, where that is fewer than the geometry says."""
+    command_queue_depth: int | None
+    token_limit: int | None
+    """Most tokens that may wait in one queue. None, here and above, means no limit."""

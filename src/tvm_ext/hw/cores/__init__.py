@@ -1,0 +1,1 @@
+"""The known cores, one module for each origin."""

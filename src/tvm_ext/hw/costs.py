@@ -1,0 +1,38 @@
+"""What each kind of work costs on a core, in cycles."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Costs:
+    """The parameters of the timing model."""
+
+    basis: str
+    """What the figures rest on; shown beside every modelled time."""
+    launch: float
+    instruction: float
+    load_start: float
+    load_row: float
+    load_byte: float
+    pad_byte: float
+    store_row: float
+    store_byte: float
+    gemm_step: float
+    alu_immediate_step: float
+    alu_tensor_step: float
+
+
+REFERENCE = Costs(
+    basis="fitted to upstream's times on a PYNQ board",
+    launch=940,
+    instruction=50,
+    load_start=0,
+    load_row=60,
+    load_byte=1 / 4,
+    pad_byte=1 / 8,
+    store_row=30,
+    store_byte=1 / 8,
+    gemm_step=1,
+    alu_immediate_step=2,
+    alu_tensor_step=2,
+)

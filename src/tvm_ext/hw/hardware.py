@@ -1,0 +1,110 @@
+"""`Hardware`: a geometry on a core."""
+
+import os
+from dataclasses import dataclass, replace
+from typing import Any, Union
+
+from tvm_ext.errors import ConfigError
+from tvm_ext.files import PathLike, read_text
+from tvm_ext.hw.config_file import LIMIT_BYTES, format_config, parse_config
+from tvm_ext.hw.core import Core, Design
+from tvm_ext.hw.cores import upstream
+from tvm_ext.hw.cores.amaranth import AMARANTH
+from tvm_ext.hw.geometry import Geometry
+from tvm_ext.hw.isa import Memory
+
+HardwareLike = Union["Hardware", PathLike]
+
+_PRESET_OF_TARGET = {"sim": "fsim", "tsim": "chisel"}
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """Everything that the compiler, checker and simulators need to know about one accelerator."""
+
+    geometry: Geometry
+    core: Core
+
+    @classmethod
+    def resolve(cls, hw: HardwareLike) -> "Hardware":
+        """Take a preset's name, the path of a vta_config.json, or a `Hardware`."""
+        if isinstance(hw, Hardware):
+            return hw
+        if isinstance(hw, str) and (preset := _find_preset(hw)):
+            return preset
+        if not isinstance(hw, str | os.PathLike) or not os.path.exists(hw):
+            raise ConfigError(
+                f"hardware {str(hw)!r} is neither a preset nor a file. "
+                f"Use one of {', '.join(PRESETS)}, or the path of a vta_config.json."
+            )
+        try:
+            return cls.from_config(read_text(hw, "configuration", LIMIT_BYTES))
+        except ConfigError as error:
+            raise ConfigError(f"{hw}: {error}") from None
+
+    @classmethod
+    def from_config(cls, text: str) -> "Hardware":
+        """Read the text of a vta_config.json. Its TARGET chooses the core."""
+        target, geometry = parse_config(text)
+        preset = _find_preset(target)
+        if preset is None:
+            raise ConfigError(f"TARGET {target!r} is not supported. Use sim, tsim, {', '.join(PRESETS)}.")
+        return cls(geometry, preset.core)
+
+    def to_config(self) -> str:
+        """This hardware as the text of a vta_config.json."""
+        targets = {preset: target for target, preset in _PRESET_OF_TARGET.items()}
+        return format_config(targets.get(self.core.name, self.core.name), self.geometry)
+
+    def with_geometry(self, **changes: Any) -> "Hardware":
+        """The same core in another shape, as in `with_geometry(batch=4, block=8)`."""
+        return replace(self, geometry=replace(self.geometry, **changes))
+
+    @property
+    def name(self) -> str:
+        return f"{self.core.name} {self.geometry.name} ISA {self.geometry.isa}"
+
+    @property
+    def has_mul(self) -> bool:
+        return self.core.has_mul and self.geometry.isa != "0.0.1"
+
+    @property
+    def has_acc_8bit(self) -> bool:
+        return self.core.has_acc_8bit and self.geometry.isa != "0.0.1"
+
+    @property
+    def uop_capacity(self) -> int:
+        depth = self.geometry.depth(Memory.UOP)
+        return min(depth, self.core.uop_limit or depth)
+
+    @property
+    def mismatch(self) -> str | None:
+        """Why this core would misbehave if built in this geometry, or None if it would not."""
+        geometry, design = self.geometry, self.core.design
+        deep_acc = geometry.depth(Memory.ACC) > geometry.depth(Memory.INP)
+        if design in (Design.CHISEL, Design.CHISEL_UNPIPELINED) and geometry != Geometry(isa=geometry.isa):
+            return f"{design.value} works only in the default geometry, {Geometry().name}"
+        if deep_acc and (design is Design.HLS or geometry.isa == "0.0.1"):
+            return f"{self.name} cannot address an ACC SRAM that is deeper than its INP SRAM"
+        if design is Design.HLS and geometry.element_bytes(Memory.INP) * 8 < self.core.bus_bits:
+            return f"{design.value} needs INP elements at least as wide as its {self.core.bus_bits}-bit bus"
+        return None
+
+
+PRESETS = {
+    hw.core.name: hw
+    for hw in (
+        Hardware(Geometry(), upstream.PYNQ),
+        # The bitstreams published for these two boards predate ISA 0.0.2.
+        Hardware(Geometry(isa="0.0.1"), upstream.ULTRA96),
+        Hardware(Geometry(isa="0.0.1"), upstream.DE10NANO),
+        Hardware(Geometry(), upstream.ZCU104),
+        Hardware(Geometry(), upstream.CHISEL),
+        Hardware(Geometry(), upstream.FSIM),
+        Hardware(Geometry(), AMARANTH),
+    )
+}
+
+
+def _find_preset(name: str) -> Hardware | None:
+    return PRESETS.get(_PRESET_OF_TARGET.get(name.lower(), name.lower()))

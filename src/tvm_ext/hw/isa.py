@@ -1,0 +1,84 @@
+"""The vocabulary of the instruction set: opcodes, memories, modules and instructions."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+INSTRUCTION_BYTES = 16
+
+
+class Opcode(IntEnum):
+    LOAD = 0
+    STORE = 1
+    GEMM = 2
+    FINISH = 3
+    ALU = 4
+
+
+class Memory(IntEnum):
+    UOP = 0
+    WGT = 1
+    INP = 2
+    ACC = 3
+    OUT = 4
+    ACC_8BIT = 5
+
+
+class AluOp(IntEnum):
+    MIN = 0
+    MAX = 1
+    ADD = 2
+    SHR = 3
+    MUL = 4
+
+
+class Module(IntEnum):
+    """The three concurrent modules. Tokens pass only between neighbours."""
+
+    LOAD = 1
+    COMPUTE = 2
+    STORE = 3
+
+
+class Instruction(NamedTuple):
+    """The fields of any instruction; those that its opcode lacks stay zero."""
+
+    opcode: int
+    pop_prev: int = 0
+    pop_next: int = 0
+    push_prev: int = 0
+    push_next: int = 0
+    # LOAD and STORE
+    memory_type: int = 0
+    sram_base: int = 0
+    dram_base: int = 0
+    y_size: int = 0
+    x_size: int = 0
+    x_stride: int = 0
+    y_pad_0: int = 0
+    y_pad_1: int = 0
+    x_pad_0: int = 0
+    x_pad_1: int = 0
+    # GEMM and ALU
+    reset: int = 0
+    uop_bgn: int = 0
+    uop_end: int = 0
+    iter_out: int = 0
+    iter_in: int = 0
+    dst_factor_out: int = 0
+    dst_factor_in: int = 0
+    src_factor_out: int = 0
+    src_factor_in: int = 0
+    wgt_factor_out: int = 0
+    wgt_factor_in: int = 0
+    alu_opcode: int = 0
+    use_imm: int = 0
+    imm: int = 0
+
+
+def module_of(opcode: int, memory_type: int) -> Module:
+    """The module to which fetch hands an instruction."""
+    if opcode == Opcode.STORE:
+        return Module.STORE
+    if opcode == Opcode.LOAD and memory_type in (Memory.INP, Memory.WGT):
+        return Module.LOAD
+    return Module.COMPUTE

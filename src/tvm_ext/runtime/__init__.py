@@ -1,0 +1,1 @@
+"""Device memory, command queues, launches and devices. Nothing here needs TVM."""

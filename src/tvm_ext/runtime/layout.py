@@ -1,0 +1,134 @@
+"""How an array is arranged on the device: a list of NumPy steps that the runtime applies and undoes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+Array = npt.NDArray[Any]
+Shape = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Reshape:
+    shape: Shape
+
+    def apply(self, array: Array) -> Array:
+        return array.reshape(self.shape)
+
+    def undo(self, array: Array, shape: Shape, dtype: np.dtype[Any]) -> Array:
+        return array.reshape(shape)
+
+
+@dataclass(frozen=True)
+class Transpose:
+    axes: Shape
+
+    def apply(self, array: Array) -> Array:
+        return array.transpose(self.axes)
+
+    def undo(self, array: Array, shape: Shape, dtype: np.dtype[Any]) -> Array:
+        return array.transpose(np.argsort(self.axes))
+
+
+@dataclass(frozen=True)
+class Pad:
+    before: Shape
+    after: Shape
+    value: int = 0
+
+    def apply(self, array: Array) -> Array:
+        shape = [sum(sizes) for sizes in zip(self.before, array.shape, self.after, strict=True)]
+        padded = np.full(shape, self.value, array.dtype)
+        self.undo(padded, array.shape, array.dtype)[...] = array
+        return padded
+
+    def undo(self, array: Array, shape: Shape, dtype: np.dtype[Any]) -> Array:
+        return array[
+            tuple(slice(start, start + size) for start, size in zip(self.before, shape, strict=True))
+        ]
+
+
+@dataclass(frozen=True)
+class Gather:
+    """Read `shape` scalars at `offset + index . strides` of the flat array; for inputs only.
+
+    This one step slices, subsamples, reverses and repeats.
+    """
+
+    shape: Shape
+    strides: Shape
+    offset: int = 0
+
+    def apply(self, array: Array) -> Array:
+        flat = np.ascontiguousarray(array).reshape(-1)
+        strides = [stride * flat.itemsize for stride in self.strides]
+        # Unlike as_strided, the constructor checks that the view stays inside the array.
+        return np.ndarray(self.shape, flat.dtype, flat, self.offset * flat.itemsize, strides)
+
+    def undo(self, array: Array, shape: Shape, dtype: np.dtype[Any]) -> Array:
+        raise AssertionError("a gathered tensor is never read back")
+
+
+@dataclass(frozen=True)
+class Rebias:
+    """Hold uint8 values as the int8 values that are 128 lower, by flipping the top bit."""
+
+    def apply(self, array: Array) -> Array:
+        return np.bitwise_xor(array, np.uint8(128)).view(np.int8)
+
+    def undo(self, array: Array, shape: Shape, dtype: np.dtype[Any]) -> Array:
+        return np.bitwise_xor(array.view(np.uint8), np.uint8(128))
+
+
+@dataclass(frozen=True)
+class BytePlanes:
+    """Hold wide integers as planes of bytes, lowest first, because a STORE writes only bytes."""
+
+    def apply(self, array: Array) -> Array:
+        scalars = np.ascontiguousarray(array).reshape(-1, 1)
+        return scalars.view(np.int8).T.reshape(array.itemsize, *array.shape)
+
+    def undo(self, array: Array, shape: Shape, dtype: np.dtype[Any]) -> Array:
+        return np.stack(list(array), axis=-1).view(dtype).reshape(shape)
+
+
+Step = Reshape | Transpose | Pad | Gather | Rebias | BytePlanes
+Layout = tuple[Step, ...]
+
+
+def pack(array: Array, layout: Layout) -> Array:
+    """The device's view of `array`; not always contiguous."""
+    for step in layout:
+        array = step.apply(array)
+    return array
+
+
+def unpack(data: Array, layout: Layout, shape: Shape, dtype: str) -> Array:
+    """The host's view, of the given shape and type, of a tensor's bytes."""
+    *earlier, (packed_shape, packed_dtype) = forms(layout, shape, dtype)
+    array = data.reshape(-1).view(packed_dtype).reshape(packed_shape)
+    for step, form in zip(reversed(layout), reversed(earlier), strict=True):
+        array = step.undo(array, *form)
+    return array
+
+
+def forms(layout: Layout, shape: Shape, dtype: str) -> list[tuple[Shape, np.dtype[Any]]]:
+    """The shape and type before each step, and after the last."""
+    kind = np.dtype(dtype)
+    result = [(shape, kind)]
+    for step in layout:
+        match step:
+            case Reshape() | Gather():
+                shape = step.shape
+            case Transpose():
+                shape = tuple(shape[axis] for axis in step.axes)
+            case Pad():
+                shape = tuple(map(sum, zip(step.before, shape, step.after, strict=True)))
+            case Rebias():
+                kind = np.dtype(np.int8)
+            case BytePlanes():
+                shape, kind = (kind.itemsize, *shape), np.dtype(np.int8)
+        result.append((shape, kind))
+    return result

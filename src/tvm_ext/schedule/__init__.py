@@ -1,0 +1,1 @@
+"""Schedule primitives for VTA, and the rules that schedule operators automatically."""

@@ -1,0 +1,38 @@
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+from hypothesis import settings
+
+from tvm_ext.cli import main
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def reference():
+    """The folder of recorded vectors, baselines and networks."""
+    folder = Path(os.environ.get("TVM_EXT_REFERENCE", Path(__file__).parents[2] / "shared"))
+    if not (folder / "vectors").is_dir():
+        pytest.skip(f"no reference material in {folder}; set TVM_EXT_REFERENCE")
+    return folder
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run `tvm-ext` in this process."""
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return Outcome(stop.value.code or 0, *capsys.readouterr())
+
+    return run
