@@ -1,0 +1,1 @@
+"""An open VTA core in Amaranth. This package and `register_map` import without Amaranth."""
