@@ -11,7 +11,9 @@ class Costs:
     """What the figures rest on; shown beside every modelled time."""
     launch: float
     instruction: float
+    """Paid by every instruction, NOP and FINISH too."""
     load_start: float
+    """Added once to each LOAD that reads memory."""
     load_row: float
     load_byte: float
     pad_byte: float
@@ -20,6 +22,14 @@ class Costs:
     gemm_step: float
     alu_immediate_step: float
     alu_tensor_step: float
+    pad_element: float = 0
+    """For cores that write padding an element at a time, whatever its size."""
+    pipeline_fill: float = 0
+    """Added once to each GEMM or ALU instruction."""
+    fetch_block: int = 1
+    """Instructions that fetch reads before it dispatches any of them."""
+    fetch_read: float = 0
+    fetch_dispatch: float = 0
 
 
 REFERENCE = Costs(

@@ -3,10 +3,42 @@
 from dataclasses import replace
 
 from tvm_ext.hw.core import Core, Design
-from tvm_ext.hw.costs import REFERENCE
+from tvm_ext.hw.costs import REFERENCE, Costs
 from tvm_ext.hw.isa import Memory
 
 _BORROWED = replace(REFERENCE, basis="the pynq figures, resting on no measurement of this core")
+
+# A bus word is 8 bytes. A stored element of 16 bytes takes one cycle more than its two words, and each
+# burst two more; a burst ends with its row or at a line of 2048 bytes.
+_CHISEL_COSTS = Costs(
+    basis="the Chisel core's cycle counts under Verilator, with memory that answers at once",
+    launch=8,
+    instruction=2,
+    load_start=4,
+    load_row=0,
+    load_byte=1 / 8,
+    pad_byte=0,
+    pad_element=1,
+    store_row=2,
+    store_byte=3 / 16 + 2 / 2048,
+    gemm_step=1,
+    alu_immediate_step=1,
+    alu_tensor_step=2,
+    pipeline_fill=5,
+    fetch_block=128,
+    fetch_read=2,
+    fetch_dispatch=1,
+)
+_DE10NANO_COSTS = replace(
+    _CHISEL_COSTS,
+    basis="read from the first Chisel core's sources, resting on no measurement of this core",
+    store_byte=3 / 16 + 2 / 128,
+    gemm_step=4,
+    alu_immediate_step=5,
+    alu_tensor_step=6,
+    pipeline_fill=0,
+    fetch_block=8,
+)
 _ALL_MEMORIES = frozenset({Memory.INP, Memory.WGT, Memory.ACC})
 
 PYNQ = Core(
@@ -33,7 +65,7 @@ ZCU104 = replace(ULTRA96, name="zcu104", padded_memories=frozenset({Memory.INP, 
 CHISEL = Core(
     name="chisel",
     design=Design.CHISEL,
-    costs=_BORROWED,
+    costs=_CHISEL_COSTS,
     clock_mhz=100,
     bus_bits=64,
     has_mul=False,
@@ -47,7 +79,9 @@ CHISEL = Core(
     command_queue_depth=512,
     token_limit=255,
 )
-DE10NANO = replace(CHISEL, name="de10nano", design=Design.CHISEL_UNPIPELINED, alu_distance=1)
+DE10NANO = replace(
+    CHISEL, name="de10nano", design=Design.CHISEL_UNPIPELINED, costs=_DE10NANO_COSTS, alu_distance=1
+)
 
 FSIM = Core(
     name="fsim",

@@ -1,0 +1,36 @@
+"""How much each instruction of a stream moves or computes."""
+
+import numpy as np
+import numpy.typing as npt
+
+from tvm_ext.hw.encoding import Decoded
+from tvm_ext.hw.geometry import Geometry
+from tvm_ext.hw.isa import Memory, Opcode
+
+Counts = npt.NDArray[np.int64]
+
+_TYPE_CODES = 8
+
+
+def steps(stream: Decoded) -> Counts:
+    """Passes through the body of a GEMM or ALU loop nest."""
+    return np.maximum(stream["uop_end"] - stream["uop_bgn"], 0) * stream["iter_out"] * stream["iter_in"]
+
+
+def dram_elements(stream: Decoded) -> Counts:
+    """Elements that a LOAD reads or a STORE writes."""
+    return stream["x_size"] * stream["y_size"]
+
+
+def sram_elements(stream: Decoded) -> Counts:
+    """Elements that a LOAD fills, padding included, or that a STORE reads."""
+    width = stream["x_pad_0"] + stream["x_size"] + stream["x_pad_1"]
+    height = stream["y_pad_0"] + stream["y_size"] + stream["y_pad_1"]
+    return np.where(stream["opcode"] == int(Opcode.STORE), dram_elements(stream), width * height)
+
+
+def element_bytes(stream: Decoded, geometry: Geometry) -> Counts:
+    """The size in DRAM of a transfer's elements; 0 for a LOAD of an unknown type."""
+    sizes = np.zeros(_TYPE_CODES, np.int64)
+    sizes[: len(Memory)] = [geometry.element_bytes(memory) for memory in Memory]
+    return sizes[np.where(stream["opcode"] == int(Opcode.STORE), int(Memory.OUT), stream["memory_type"])]
