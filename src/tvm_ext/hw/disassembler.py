@@ -1,0 +1,112 @@
+"""Instructions and uops as text. Any bytes can be listed, legal or not."""
+
+from collections.abc import Iterator, Sequence
+from enum import IntEnum
+
+import numpy as np
+
+from tvm_ext.hw.encoding import Bytes, decode, decode_uops, instructions_of
+from tvm_ext.hw.geometry import Geometry
+from tvm_ext.hw.isa import AluOp, Instruction, Memory, Module, Opcode, module_of
+from tvm_ext.hw.recording import Segment
+
+__all__ = ["disassemble", "format_instruction", "format_uop", "listing"]
+
+
+def disassemble(
+    instructions: Bytes, geometry: Geometry, *, sources: Sequence[str] = (), memory: Sequence[Segment] = ()
+) -> str:
+    """One line for each instruction. Given `memory`, the uops that each LOAD UOP reads follow it."""
+    return "\n".join(listing(instructions, geometry, sources=sources, memory=memory))
+
+
+def listing(
+    instructions: Bytes, geometry: Geometry, *, sources: Sequence[str] = (), memory: Sequence[Segment] = ()
+) -> Iterator[str]:
+    """The lines of `disassemble`, one at a time."""
+    for index, instruction in enumerate(instructions_of(decode(instructions, geometry))):
+        module = module_of(instruction.opcode, instruction.memory_type)
+        source = f"  # {printable(sources[index])}" if sources and sources[index] else ""
+        yield f"{index:5}  {module.name.lower():7}  {format_instruction(instruction)}{source}"
+        if memory and instruction.opcode == Opcode.LOAD and instruction.memory_type == Memory.UOP:
+            yield from (f"{'':18}{line}" for line in _loaded_uops(instruction, geometry, memory))
+
+
+def format_instruction(instruction: Instruction) -> str:
+    """The operation, its operands and its tokens, on one line."""
+    if instruction.opcode in (Opcode.LOAD, Opcode.STORE):
+        text = _transfer(instruction)
+    elif instruction.opcode in (Opcode.GEMM, Opcode.ALU):
+        text = _loop_nest(instruction)
+    else:
+        text = _name(Opcode, instruction.opcode)
+    return "  ".join([text, *_tokens(instruction)])
+
+
+def format_uop(dst: int, src: int, wgt: int) -> str:
+    return f"dst={dst} src={src} wgt={wgt}"
+
+
+def printable(text: str) -> str:
+    """Escape whatever a terminal would obey rather than show."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+
+
+def _name(kind: type[IntEnum], code: int) -> str:
+    try:
+        return kind(code).name
+    except ValueError:
+        return f"<{kind.__name__} {code}>"
+
+
+def _transfer(insn: Instruction) -> str:
+    pads = {"top": insn.y_pad_0, "bottom": insn.y_pad_1, "left": insn.x_pad_0, "right": insn.x_pad_1}
+    if not (insn.x_size or insn.y_size or any(pads.values())):
+        return "NOP"
+    padding = " ".join(f"{side}={size}" for side, size in pads.items() if size)
+    return (
+        f"{_name(Opcode, insn.opcode)} {_name(Memory, insn.memory_type)} sram={insn.sram_base} "
+        f"dram={insn.dram_base:#x} size={insn.y_size}x{insn.x_size} stride={insn.x_stride}"
+        + (f" pad({padding})" if padding else "")
+    )
+
+
+def _loop_nest(insn: Instruction) -> str:
+    if insn.opcode == Opcode.GEMM:
+        operation = "GEMM reset" if insn.reset else "GEMM"
+    else:
+        operation = f"ALU {_name(AluOp, insn.alu_opcode)}" + (f" imm={insn.imm}" if insn.use_imm else "")
+    outer = _loop(insn.iter_out, dst=insn.dst_factor_out, src=insn.src_factor_out, wgt=insn.wgt_factor_out)
+    inner = _loop(insn.iter_in, dst=insn.dst_factor_in, src=insn.src_factor_in, wgt=insn.wgt_factor_in)
+    return f"{operation} uops={insn.uop_bgn}:{insn.uop_end} outer={outer} inner={inner}"
+
+
+def _loop(extent: int, **factors: int) -> str:
+    steps = " ".join(f"{operand}+{factor}" for operand, factor in factors.items() if factor)
+    return f"{extent}({steps})" if steps else str(extent)
+
+
+def _tokens(insn: Instruction) -> Iterator[str]:
+    module = module_of(insn.opcode, insn.memory_type)
+    for verb, flags in (("pop", (insn.pop_prev, insn.pop_next)), ("push", (insn.push_prev, insn.push_next))):
+        peers = [peer for peer, flag in zip((module - 1, module + 1), flags, strict=True) if flag]
+        if peers:
+            names = (Module(peer).name.lower() if peer in list(Module) else "nowhere" for peer in peers)
+            yield f"{verb}({', '.join(names)})"
+
+
+def _loaded_uops(insn: Instruction, geometry: Geometry, memory: Sequence[Segment]) -> Iterator[str]:
+    if insn.sram_base + insn.y_size * insn.x_size > geometry.depth(Memory.UOP):
+        yield "(more uops than the SRAM holds)"
+        return
+    uop_bytes = geometry.element_bytes(Memory.UOP)
+    for y in range(insn.y_size if insn.x_size else 0):
+        start = (insn.dram_base + y * insn.x_stride) * uop_bytes
+        end = start + insn.x_size * uop_bytes
+        segment = next((segment for segment in memory if segment.address <= start < end <= segment.end), None)
+        if segment is None:
+            yield f"(the uops at {start:#x} are not in memory)"
+            return
+        words = np.frombuffer(segment.data[start - segment.address : end - segment.address].tobytes(), "<u4")
+        for x, uop in enumerate(decode_uops(words, geometry).tolist()):
+            yield f"uop {insn.sram_base + y * insn.x_size + x}: {format_uop(*uop)}"
