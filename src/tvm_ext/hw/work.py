@@ -1,15 +1,18 @@
-"""How much each instruction of a stream moves or computes."""
+"""What each instruction of a stream does, and how much it moves or computes."""
+
+from enum import IntEnum
 
 import numpy as np
 import numpy.typing as npt
 
 from tvm_ext.hw.encoding import Decoded
 from tvm_ext.hw.geometry import Geometry
-from tvm_ext.hw.isa import Memory, Opcode
+from tvm_ext.hw.isa import AluOp, Memory, Opcode
 
 Counts = npt.NDArray[np.int64]
 
 _TYPE_CODES = 8
+_SIZES = ("x_size", "y_size", "y_pad_0", "y_pad_1", "x_pad_0", "x_pad_1")
 
 
 def steps(stream: Decoded) -> Counts:
@@ -34,3 +37,19 @@ def element_bytes(stream: Decoded, geometry: Geometry) -> Counts:
     sizes = np.zeros(_TYPE_CODES, np.int64)
     sizes[: len(Memory)] = [geometry.element_bytes(memory) for memory in Memory]
     return sizes[np.where(stream["opcode"] == int(Opcode.STORE), int(Memory.OUT), stream["memory_type"])]
+
+
+def operation_name(instruction: np.void) -> str:
+    """A few words for one row of a stream, such as `LOAD INP`, `GEMM reset` or `ALU MAX`."""
+    opcode = instruction["opcode"]
+    if opcode in (Opcode.LOAD, Opcode.STORE) and not any(instruction[size] for size in _SIZES):
+        return "NOP"
+    if opcode == Opcode.LOAD:
+        return f"LOAD {_name(Memory, instruction['memory_type'])}"
+    if opcode == Opcode.ALU:
+        return f"ALU {_name(AluOp, instruction['alu_opcode'])}"
+    return "GEMM reset" if instruction["reset"] else _name(Opcode, opcode)
+
+
+def _name(codes: type[IntEnum], code: int) -> str:
+    return codes(code).name if code < len(codes) else f"code {code}"

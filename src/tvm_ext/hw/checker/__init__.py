@@ -1,0 +1,33 @@
+"""Proves, without running it, that a stream is safe on a core, or says what is wrong with it."""
+
+from collections.abc import Iterable, Mapping
+
+from tvm_ext.hw.checker.dram import check_dram
+from tvm_ext.hw.checker.features import check_features
+from tvm_ext.hw.checker.findings import Finding, Kind, Report
+from tvm_ext.hw.checker.known_memory import KnownMemory
+from tvm_ext.hw.checker.ordering import Ordering
+from tvm_ext.hw.checker.sram import check_sram
+from tvm_ext.hw.checker.tokens import check_tokens
+from tvm_ext.hw.encoding import Bytes, Decoded
+from tvm_ext.hw.hardware import Hardware
+
+__all__ = ["Finding", "Kind", "check"]
+
+
+def check(
+    stream: Decoded, hw: Hardware, uops: Mapping[int, Bytes], segments: Iterable[tuple[int, int]]
+) -> list[Finding]:
+    """Return what is wrong with one launch, in stream order; nothing if it is safe in every interleaving.
+
+    `uops` is the memory whose contents are known, by byte address. It must hold the uops; if it also holds
+    the amounts of a shift by a tensor, they are checked. `segments` are the (address, size) of all memory
+    that the launch may touch.
+    """
+    report = Report(stream)
+    ordering = Ordering(stream, hw.core.command_queue_depth)
+    check_features(stream, hw, report)
+    check_tokens(stream, hw.core, ordering, report)
+    unknown_loads = check_dram(stream, hw.geometry, segments, ordering, report)
+    check_sram(stream, hw, KnownMemory(uops, hw.geometry, unknown_loads), ordering, report)
+    return report.findings()

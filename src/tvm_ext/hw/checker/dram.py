@@ -1,0 +1,131 @@
+"""DRAM: transfers that leave the mapped memory, and races between stores and loads, exact to the byte."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+
+from tvm_ext.hw import work
+from tvm_ext.hw.checker.findings import Kind, Report
+from tvm_ext.hw.checker.ordering import Ordering
+from tvm_ext.hw.encoding import Decoded
+from tvm_ext.hw.geometry import Geometry
+from tvm_ext.hw.isa import Memory, Module
+from tvm_ext.hw.token_graph import Indices
+
+_ADDRESS_SPACE = 1 << 32
+
+_TRANSFER = np.dtype(
+    [(name, np.int64) for name in ("index", "module", "start", "stop", "rows", "width", "stride")]
+)
+Transfers = npt.NDArray[np.void]
+"""Rectangles of `rows` rows of `width` bytes, between the addresses `start` and `stop`."""
+
+
+class _Ranges(NamedTuple):
+    """Sorted ranges of addresses, none touching another. The first is empty and lies below all addresses."""
+
+    starts: Indices
+    stops: Indices
+
+    @classmethod
+    def covering(cls, starts: Indices, stops: Indices) -> "_Ranges":
+        order = np.argsort(starts)
+        starts, reach = np.append(-1, starts[order]), np.append(-1, np.maximum.accumulate(stops[order]))
+        breaks = starts[1:] > reach[:-1]
+        return cls(starts[np.append(True, breaks)], reach[np.append(breaks, True)])
+
+    def find(self, addresses: Indices) -> Indices:
+        """The last range that starts at or below each address."""
+        return np.searchsorted(self.starts, addresses, side="right") - 1
+
+    def contain(self, starts: Indices, stops: Indices) -> npt.NDArray[np.bool_]:
+        return np.less_equal(stops, self.stops[self.find(starts)])
+
+    def meet(self, starts: Indices, stops: Indices) -> npt.NDArray[np.bool_]:
+        return np.less(starts, self.stops[self.find(stops - 1)])
+
+
+def check_dram(
+    stream: Decoded,
+    geometry: Geometry,
+    segments: Iterable[tuple[int, int]],
+    ordering: Ordering,
+    report: Report,
+) -> set[int]:
+    """Returns the loads whose data cannot be told from the memory before the launch."""
+    bounds = [
+        (min(int(start), _ADDRESS_SPACE), min(int(start) + int(size), _ADDRESS_SPACE))
+        for start, size in segments
+    ]
+    mapped = _Ranges.covering(*np.array(bounds, np.int64).reshape(-1, 2).T)
+    transfers = _transfers(stream, geometry, ordering)
+    inside = mapped.contain(transfers["start"], transfers["stop"])
+    for index, _, start, stop, *_ in transfers[~inside].tolist():
+        report.blame(
+            Kind.OUT_OF_RANGE,
+            index,
+            f"spans DRAM {start:#x}..{stop - 1:#x}, which is not within one buffer below 4 GiB. "
+            "Check its dram_base, sizes and stride.",
+        )
+    return set(transfers["index"][~inside].tolist()) | _find_races(
+        _contested(transfers[inside]), ordering, report
+    )
+
+
+def _transfers(stream: Decoded, geometry: Geometry, ordering: Ordering) -> Transfers:
+    """Those that move data, in the order of execution. One too large for any SRAM is a finding elsewhere."""
+    sizes, elements = work.element_bytes(stream, geometry), work.dram_elements(stream)
+    depths = np.array([geometry.depth(memory) for memory in Memory])
+    sram = np.where(ordering.tokens.module == int(Module.STORE), int(Memory.OUT), stream["memory_type"])
+    valid = (sizes > 0) & (elements > 0) & (elements <= depths.take(sram, mode="clip"))
+    table = np.zeros(len(stream), _TRANSFER)
+    table["index"], table["module"], table["rows"] = (
+        np.arange(len(stream)),
+        ordering.tokens.module,
+        stream["y_size"],
+    )
+    for name, field in (("start", "dram_base"), ("width", "x_size"), ("stride", "x_stride")):
+        table[name] = stream[field] * sizes
+    table["stop"] = table["start"] + (table["rows"] - 1) * table["stride"] + table["width"]
+    order = np.asarray(ordering.order, np.int64)
+    return table[order[valid[order]]]
+
+
+def _contested(transfers: Transfers) -> Transfers:
+    """The loads and stores whose bounds meet those of the other sort. In a single layer there are none."""
+    starts, stops, is_store = transfers["start"], transfers["stop"], transfers["module"] == int(Module.STORE)
+    stored, loaded = (_Ranges.covering(starts[sort], stops[sort]) for sort in (is_store, ~is_store))
+    return transfers[np.where(is_store, loaded.meet(starts, stops), stored.meet(starts, stops))]
+
+
+def _find_races(transfers: Transfers, ordering: Ordering, report: Report) -> set[int]:
+    """Shadow each cell of memory with the last access by each module, which is the one to have waited for.
+
+    Returns the loads that read stored bytes.
+    """
+    if not len(transfers):
+        return set()
+    cell_bytes = int(np.gcd.reduce([transfers[name] for name in ("start", "width", "stride")], axis=None))
+    used = _Ranges.covering(transfers["start"], transfers["stop"])
+    ends = np.cumsum(used.stops - used.starts)
+    first_cells = (transfers["start"] + (ends - used.stops)[used.find(transfers["start"])]) // cell_bytes
+    # A cell holds its instruction's index plus one, so that untouched pages are never brought in.
+    shadows = {module: np.zeros(ends[-1] // cell_bytes, np.int32) for module in Module}
+    reloads = set()
+    for transfer, first_cell in zip(transfers.tolist(), first_cells.tolist(), strict=True):
+        index, module, start, _, rows, width, stride = transfer
+        shape, layout = (rows, width // cell_bytes), (4 * first_cell, (4 * stride // cell_bytes, 4))
+        np.ndarray(shape, np.int32, shadows[module], *layout).fill(index + 1)
+        for rival in (Module.LOAD, Module.COMPUTE) if module == Module.STORE else (Module.STORE,):
+            cells = np.ndarray(shape, np.int32, shadows[rival], *layout)
+            latest = int(cells.max()) - 1
+            if latest >= 0 and rival is Module.STORE:
+                reloads.add(index)
+            if latest > ordering.awaited[rival][index] and report.wants(Kind.RACE):
+                row, column = np.nonzero(cells == latest + 1)
+                common = start + row * stride + column * cell_bytes
+                place = f"DRAM within {common.min():#x}..{common.max() + cell_bytes - 1:#x}"
+                report.race(latest, index, place, first_writes=rival is Module.STORE)
+    return reloads

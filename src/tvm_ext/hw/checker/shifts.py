@@ -1,0 +1,55 @@
+"""Shifts by a tensor, whose amounts can be checked where they come straight from known memory."""
+
+import numpy as np
+
+from tvm_ext.hw.checker import entries
+from tvm_ext.hw.checker.entries import Entries
+from tvm_ext.hw.checker.findings import Kind, Report
+from tvm_ext.hw.checker.known_memory import KnownMemory
+from tvm_ext.hw.core import Core, Design
+from tvm_ext.hw.encoding import Decoded
+from tvm_ext.hw.isa import AluOp, Instruction, Memory, Opcode
+
+
+class ShiftAmounts:
+    """Follows which ACC entries are known to hold a value by which this core cannot shift."""
+
+    def __init__(self, stream: Decoded, core: Core, memory: KnownMemory, report: Report) -> None:
+        self._core, self._memory, self._report = core, memory, report
+        shifts = (stream["opcode"] == int(Opcode.ALU)) & (stream["alu_opcode"] == int(AluOp.SHR))
+        immediates = np.unique(stream["imm"][shifts & (stream["use_imm"] == 0)]).tolist()
+        self._outside: dict[tuple[int, int], Entries] = {self._limits(imm): 0 for imm in immediates}
+
+    def forget(self, overwritten: Entries) -> None:
+        for limits in self._outside:
+            self._outside[limits] &= ~overwritten
+
+    def load(self, index: int, load: Instruction) -> None:
+        """Note the values that a LOAD within the SRAM brings into ACC."""
+        if not (self._outside and load.x_size and load.y_size):
+            return
+        data = self._memory.read(index, load)
+        if data is None:
+            return
+        lanes = np.ascontiguousarray(data).view("<i4" if load.memory_type == Memory.ACC else "i1")
+        pads = ((load.y_pad_0, load.y_pad_1), (load.x_pad_0, load.x_pad_1))
+        for lowest, highest in self._outside:
+            outside = np.pad(((lanes < lowest) | (lanes > highest)).any(axis=-1), pads)
+            self._outside[lowest, highest] |= entries.from_flags(outside.ravel()) << load.sram_base
+
+    def check(self, index: int, shift: Instruction, amounts: Entries) -> None:
+        lowest, highest = self._limits(shift.imm)
+        if wrong := amounts & self._outside[lowest, highest]:
+            self._report.blame(
+                Kind.SHIFT_RANGE,
+                index,
+                f"shifts by amounts in {entries.describe('ACC', wrong)} that are outside the {lowest} to "
+                f"{highest} that {self._core.name} does right here. Shift in steps, or change the amounts.",
+            )
+
+    def _limits(self, imm: int) -> tuple[int, int]:
+        lowest, highest = -self._core.longest_left_shift, self._core.longest_right_shift
+        if self._core.design in (Design.CHISEL, Design.CHISEL_UNPIPELINED):
+            # These take the direction from the sign of the unused immediate.
+            return (lowest, 0) if imm < 0 else (0, highest)
+        return lowest, highest
