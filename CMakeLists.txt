@@ -1,2 +1,38 @@
 cmake_minimum_required(VERSION 3.18)
 project(tvm_ext LANGUAGES CXX)
+
+option(TVM_EXT_SANITIZE "Build the simulator with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(
+  COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
+  OUTPUT_STRIP_TRAILING_WHITESPACE OUTPUT_VARIABLE nanobind_ROOT)
+find_package(nanobind CONFIG REQUIRED)
+
+set(sources
+    dispatcher.cpp hardware.cpp isa.cpp loop_nest.cpp machine.cpp module.cpp panels.cpp planner.cpp sram.cpp
+    kernels/portable.cpp kernels/select.cpp)
+list(TRANSFORM sources PREPEND src/native/)
+nanobind_add_module(_native NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${sources})
+target_compile_options(_native PRIVATE -Wall -Wextra)
+
+# Only these two files may use instructions that some x86-64 CPUs lack.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
+  target_sources(_native PRIVATE src/native/kernels/avx2.cpp src/native/kernels/vnni.cpp)
+  target_compile_definitions(_native PRIVATE VTA_X86_KERNELS)
+  set_source_files_properties(src/native/kernels/avx2.cpp PROPERTIES COMPILE_OPTIONS -mavx2)
+  # GCC 12 warns of the undefined values in its own AVX-512 header.
+  set_source_files_properties(
+    src/native/kernels/vnni.cpp PROPERTIES COMPILE_OPTIONS "-mavx512bw;-mavx512vnni;-Wno-uninitialized")
+endif()
+
+if(TVM_EXT_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+  target_compile_options(_native PRIVATE ${sanitizers} -O1 -g -D_GLIBCXX_ASSERTIONS)
+  target_link_options(_native PRIVATE ${sanitizers})
+endif()
+
+install(TARGETS _native LIBRARY DESTINATION tvm_ext/hw/sim)

@@ -1,6 +1,6 @@
 """The sparse address space that a simulated device sees."""
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left, bisect_right, insort
 
 from tvm_ext.errors import InputError
 from tvm_ext.hw.encoding import Bytes
@@ -23,8 +23,8 @@ class Dram:
         for other in self._addresses[max(position - 1, 0) : position + 1]:
             if other == address or (other < end and address < other + self._segments[other].size):
                 raise InputError(f"{refusal}: they overlap the segment at {other:#x}. Unmap that first.")
-        self._addresses.insert(position, address)
         self._segments[address] = data
+        insort(self._addresses, address)
 
     def unmap(self, address: int) -> None:
         if self._segments.pop(address, None) is None:

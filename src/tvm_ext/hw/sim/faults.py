@@ -33,13 +33,13 @@ class Fault(Exception):
 
 _CAUSES = {
     "illegal": "it is not a legal instruction. Check that the stream is for ISA {isa} and this geometry.",
-    "no_queue": "it has a token flag for a queue that its module lacks. Order load and store through compute.",
+    "no_queue": "it flags a token queue that its module lacks. Order load and store through compute.",
     "no_mul": "{core} has no MUL. Multiply with shifts and adds, or choose a core that has it.",
     "no_acc_8bit": "{core} cannot load ACC_8BIT. Widen the data on the host, or choose a core that can.",
     "no_padding": "{core} cannot pad this memory. Pad the data in DRAM.",
     "runs_away": "a count of zero makes {core} run away. Leave the instruction out, or use a NOP.",
-    "sram_range": "it reaches {memory} entry {1}, and that SRAM holds {2}. Use a smaller tile or a lower base.",
-    "dram_range": "it reaches {1} bytes at {0:#x}, which no one buffer holds. Check its base, sizes and stride.",
+    "sram_range": "it reaches {memory} entry {1}, and that SRAM holds {2}. Lower its base or its size.",
+    "dram_range": "it reaches {1} bytes at {0:#x}, which no one buffer holds. Check its base and sizes.",
     "distance": (
         "step {0} reads ACC entry {1} at distance {2} from its write, and {core} needs {3}, so the value "
         "could be stale. Reorder the uops or the loops."
@@ -49,7 +49,7 @@ _CAUSES = {
         "it sends a token to a queue that already holds {0}, so {core} loses it. "
         "Hold the sender back with tokens in the other direction."
     ),
-    "early_finish": "it reports the launch done before the STORE at {0} has run. Make it wait for that STORE.",
+    "early_finish": "it ends the launch before the STORE at {0} has run. Make it wait for that STORE.",
     "no_finish": "the stream has no FINISH, so the device would never report it done. End it with one.",
     "timeout": "the launch timed out. Allow it more time, or check the loop counts.",
 }

@@ -1,0 +1,85 @@
+#include "hardware.h"
+
+#include "fault.h"
+
+namespace vta {
+namespace {
+
+bool contains(int64_t set, int64_t member) { return set >> member & 1; }
+
+void check_transfer(const Instruction& insn, const Hardware& hw) {
+  if (insn.opcode == kStore) {
+    const bool is_stray = insn.is_padded() || !contains(hw.store_types, insn.memory_type);
+    if (insn.x_size && is_stray && !hw.ignores_stray_fields) throw Fault{"illegal"};
+  } else {
+    if (insn.memory_type == kOut || insn.memory_type > kAcc8Bit) throw Fault{"illegal"};
+    if (insn.memory_type == kAcc8Bit && !hw.has_acc_8bit) throw Fault{"no_acc_8bit"};
+    if (insn.is_padded() && !contains(hw.padded_memories, insn.memory_type)) throw Fault{"no_padding"};
+    if (insn.memory_type == kUop && hw.uop_load_is_one_row) return;
+  }
+  if (insn.x_size && !insn.y_size && hw.zero_counts_run_away) throw Fault{"runs_away"};
+}
+
+void check_loop_nest(const Instruction& insn, const Hardware& hw) {
+  if (insn.alu_opcode > kMul) throw Fault{"illegal"};
+  if (insn.alu_opcode == kMul && !hw.has_mul) throw Fault{"no_mul"};
+  if (!insn.has_steps() && hw.zero_counts_run_away) throw Fault{"runs_away"};
+}
+
+}  // namespace
+
+#define FACT(name) name(static_cast<decltype(name)>(facts.at(#name)))
+Hardware::Hardware(const Facts& facts)
+    : FACT(batch),
+      FACT(block),
+      FACT(uop_capacity),
+      FACT(wgt_depth),
+      FACT(inp_depth),
+      FACT(acc_depth),
+      FACT(gemm_distance),
+      FACT(alu_distance),
+      FACT(command_queue_depth),
+      FACT(token_limit),
+      FACT(junk_byte),
+      FACT(padded_memories),
+      FACT(store_types),
+      FACT(shifter),
+      FACT(out_on_reset),
+      FACT(has_mul),
+      FACT(has_acc_8bit),
+      FACT(acc_load_writes_out),
+      FACT(imm_reads_src),
+      FACT(imm_checks_src),
+      FACT(alu_forwards_dst),
+      FACT(uop_load_is_one_row),
+      FACT(pads_empty_rows),
+      FACT(zero_counts_run_away),
+      FACT(ignores_stray_fields),
+      FACT(drops_tokens) {}
+#undef FACT
+
+int64_t Hardware::lanes(Memory memory) const {
+  return memory == kUop ? 1 : block * (memory == kWgt ? block : batch);
+}
+
+int64_t Hardware::element_bytes(Memory memory) const {
+  return lanes(memory) * (memory == kUop || memory == kAcc ? 4 : 1);
+}
+
+int64_t Hardware::depth(Memory memory) const {
+  if (memory == kUop) return uop_capacity;
+  if (memory == kWgt) return wgt_depth;
+  return memory == kInp ? inp_depth : acc_depth;
+}
+
+void Hardware::check_entry(Memory memory, int64_t entry) const {
+  if (entry >= depth(memory)) throw Fault{"sram_range", {memory, entry, depth(memory)}};
+}
+
+void Hardware::check_legal(const Instruction& insn) const {
+  if (insn.opcode == kLoad || insn.opcode == kStore) return check_transfer(insn, *this);
+  if (insn.opcode == kGemm || insn.opcode == kAlu) return check_loop_nest(insn, *this);
+  if (insn.opcode != kFinish) throw Fault{"illegal"};
+}
+
+}  // namespace vta

@@ -1,0 +1,75 @@
+// Instructions and their decoder. Bit positions come from hw/fields.py at run time.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <tuple>
+#include <vector>
+
+static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "device memory is read in the host's byte order");
+
+namespace vta {
+
+// The codes of hw/isa.py.
+enum Opcode { kLoad, kStore, kGemm, kFinish, kAlu };
+enum Memory { kUop, kWgt, kInp, kAcc, kOut, kAcc8Bit };
+enum Module { kLoadModule = 1, kComputeModule, kStoreModule };
+
+struct Encoded {
+  uint64_t words[2];
+};
+
+// Fields are wide enough that no sum or product of them overflows.
+struct Instruction {
+  int64_t opcode, pop_prev, pop_next, push_prev, push_next;
+  int64_t memory_type, sram_base, dram_base, y_size, x_size, x_stride, y_pad_0, y_pad_1, x_pad_0, x_pad_1;
+  int64_t reset, uop_bgn, uop_end, iter_out, iter_in;
+  int64_t dst_factor_out, dst_factor_in, src_factor_out, src_factor_in, wgt_factor_out, wgt_factor_in;
+  int64_t alu_opcode, use_imm, imm;
+
+  Module module() const;
+  bool is_padded() const { return y_pad_0 || y_pad_1 || x_pad_0 || x_pad_1; }
+  bool has_steps() const { return iter_out && iter_in && uop_bgn < uop_end; }
+};
+
+// The SRAM entries of one step, or the distance between those of two.
+struct Indices {
+  int64_t dst, src, wgt;
+
+  Indices operator+(const Indices& other) const {
+    return {dst + other.dst, src + other.src, wgt + other.wgt};
+  }
+  Indices operator*(int64_t times) const { return {dst * times, src * times, wgt * times}; }
+};
+
+// First bit, width and signedness, by field, by format.
+using FieldTable = std::map<std::string, std::map<std::string, std::tuple<int, int, bool>>>;
+
+class Decoder {
+ public:
+  explicit Decoder(const FieldTable& table);
+
+  Instruction decode(const Encoded& encoded) const;
+  Indices decode_uop(uint32_t word) const;
+
+ private:
+  struct Field {
+    int first_bit, width;
+    bool is_signed;
+
+    int64_t extract(const uint64_t* words) const;
+  };
+  template <class Record>
+  using Format = std::vector<std::pair<int64_t Record::*, Field>>;
+
+  template <class Record>
+  static Format<Record> bind(const FieldTable::mapped_type& fields,
+                             const std::map<std::string, int64_t Record::*>& members);
+
+  Field opcode_;
+  Format<Instruction> common_, transfer_, gemm_, alu_;
+  Format<Indices> uop_;
+};
+
+}  // namespace vta

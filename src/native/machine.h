@@ -1,0 +1,54 @@
+// One simulated device. hw/sim/numpy_engine.py is the definition that it follows.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "dispatcher.h"
+#include "dram.h"
+#include "hardware.h"
+#include "isa.h"
+#include "planner.h"
+#include "sram.h"
+#include "watchdog.h"
+
+namespace vta {
+
+struct Counters {
+  int64_t bytes_moved[kOut + 1];  // By Memory.
+  int64_t gemm_steps, alu_steps;
+};
+
+class Machine {
+ public:
+  Machine(const Facts& facts, const FieldTable& fields, Ranks ranks, const std::string& kernel);
+  Machine(const Machine&) = delete;
+
+  Dram& dram() { return dram_; }
+  // Sets the whole contents of an SRAM.
+  void fill(Memory memory, const uint8_t* data, int64_t size);
+  // Executes a stream, or throws and empties the token queues.
+  Counters run(const Encoded* stream, size_t count, Watchdog& watchdog);
+
+ private:
+  void execute(const Instruction& insn, Watchdog& watchdog);
+  void load(Instruction insn, Watchdog& watchdog);
+  void store(const Instruction& insn, Watchdog& watchdog);
+  uint8_t* dram_row(const Instruction& insn, Memory memory, int64_t y) const;
+  void compute(const Instruction& insn, Watchdog& watchdog);
+  void multiply(const Panels& panels, const Indices& offset);
+  void operate(const Instruction& insn, const std::vector<Sweep>& sweeps, const Indices& offset);
+
+  const Hardware hw_;
+  const Decoder decoder_;
+  const Ranks ranks_;
+  const Kernel kernel_;
+  Sram sram_;
+  Planner planner_;
+  Dram dram_;
+  Tokens tokens_{};
+  Counters counters_{};
+};
+
+}  // namespace vta
