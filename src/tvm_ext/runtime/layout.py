@@ -1,10 +1,14 @@
 """How an array is arranged on the device: a list of NumPy steps that the runtime applies and undoes."""
 
+import math
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
+
+from tvm_ext.runtime.copying import contiguous, copy
 
 Array = npt.NDArray[Any]
 Shape = tuple[int, ...]
@@ -15,10 +19,10 @@ class Reshape:
     shape: Shape
 
     def apply(self, array: Array) -> Array:
-        return array.reshape(self.shape)
+        return contiguous(array).reshape(self.shape)
 
     def undo(self, array: Array, shape: Shape, dtype: np.dtype[Any]) -> Array:
-        return array.reshape(shape)
+        return contiguous(array).reshape(shape)
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,7 @@ class Transpose:
         return array.transpose(self.axes)
 
     def undo(self, array: Array, shape: Shape, dtype: np.dtype[Any]) -> Array:
-        return array.transpose(np.argsort(self.axes))
+        return array.transpose(sorted(range(array.ndim), key=self.axes.__getitem__))
 
 
 @dataclass(frozen=True)
@@ -41,13 +45,13 @@ class Pad:
     def apply(self, array: Array) -> Array:
         shape = [sum(sizes) for sizes in zip(self.before, array.shape, self.after, strict=True)]
         padded = np.full(shape, self.value, array.dtype)
-        self.undo(padded, array.shape, array.dtype)[...] = array
+        copy(self.undo(padded, array.shape, array.dtype), array)
         return padded
 
     def undo(self, array: Array, shape: Shape, dtype: np.dtype[Any]) -> Array:
-        return array[
-            tuple(slice(start, start + size) for start, size in zip(self.before, shape, strict=True))
-        ]
+        inside = (slice(start, start + size) for start, size in zip(self.before, shape, strict=True))
+        index: tuple[Any, ...] = (*inside, ...)  # The ellipsis keeps a 0-d array an array.
+        return array[index]
 
 
 @dataclass(frozen=True)
@@ -62,7 +66,7 @@ class Gather:
     offset: int = 0
 
     def apply(self, array: Array) -> Array:
-        flat = np.ascontiguousarray(array).reshape(-1)
+        flat = contiguous(array).reshape(-1)
         strides = [stride * flat.itemsize for stride in self.strides]
         # Unlike as_strided, the constructor checks that the view stays inside the array.
         return np.ndarray(self.shape, flat.dtype, flat, self.offset * flat.itemsize, strides)
@@ -87,11 +91,12 @@ class BytePlanes:
     """Hold wide integers as planes of bytes, lowest first, because a STORE writes only bytes."""
 
     def apply(self, array: Array) -> Array:
-        scalars = np.ascontiguousarray(array).reshape(-1, 1)
+        scalars = contiguous(array).reshape(-1, 1)
         return scalars.view(np.int8).T.reshape(array.itemsize, *array.shape)
 
     def undo(self, array: Array, shape: Shape, dtype: np.dtype[Any]) -> Array:
-        return np.stack(list(array), axis=-1).view(dtype).reshape(shape)
+        scalars = contiguous(contiguous(array).reshape(dtype.itemsize, -1).T)
+        return scalars.reshape(-1).view(dtype).reshape(shape)
 
 
 Step = Reshape | Transpose | Pad | Gather | Rebias | BytePlanes
@@ -112,6 +117,20 @@ def unpack(data: Array, layout: Layout, shape: Shape, dtype: str) -> Array:
     for step, form in zip(reversed(layout), reversed(earlier), strict=True):
         array = step.undo(array, *form)
     return array
+
+
+@lru_cache(maxsize=1024)
+def packed_bytes(layout: Layout, shape: Shape, dtype: str) -> int:
+    packed_shape, packed_dtype = forms(layout, shape, dtype)[-1]
+    return math.prod(packed_shape) * packed_dtype.itemsize
+
+
+def is_reversible(layout: Layout) -> bool:
+    return not any(isinstance(step, Gather) for step in layout)
+
+
+def has_padding(layout: Layout) -> bool:
+    return any(isinstance(step, Pad) and any(step.before + step.after) for step in layout)
 
 
 def forms(layout: Layout, shape: Shape, dtype: str) -> list[tuple[Shape, np.dtype[Any]]]:

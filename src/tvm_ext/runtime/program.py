@@ -39,7 +39,12 @@ class Tensor:
     data: Bytes | None = None
     """A constant's bytes, already laid out."""
     offset: int = 0
-    """Where a workspace tensor starts in the workspace. Tensors that are never live together overlap."""
+    """Where a workspace tensor starts in the workspace. Tensors that are never live together overlap.
+
+    One that only host steps use has `size_bytes` 0, and stays on the host.
+    """
+    ignores_padding: bool = False
+    """No result depends on this input's padding, so another kernel's output can feed it as it lies."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,121 @@
+"""Arrays that stay on a device between calls."""
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import numpy.typing as npt
+
+from tvm_ext.errors import DeviceError, InputError
+from tvm_ext.runtime.copying import Array, copy
+from tvm_ext.runtime.host_arrays import check_form, host_view
+from tvm_ext.runtime.layout import Layout, has_padding, pack, packed_bytes, unpack
+from tvm_ext.runtime.pool import Block
+
+if TYPE_CHECKING:
+    from tvm_ext.runtime.device import Device
+
+
+class DeviceArray:
+    """An array that owns device memory. Make one with `Device.array` or `Device.empty`.
+
+    `shape` and `dtype` are the host's view. On the device it takes the `layout` of the last kernel
+    that used it, so it is packed once, and later calls move nothing.
+    """
+
+    def __init__(self, device: "Device", shape: int | Sequence[int], dtype: npt.DTypeLike) -> None:
+        self.device = device
+        self.shape, self.dtype = _checked_form(shape, dtype)
+        self.layout: Layout = ()
+        self._block: Block | None = None
+        self._has_values = False
+        self._has_true_padding = True
+
+    def __repr__(self) -> str:
+        return f"<DeviceArray {self.dtype}{list(self.shape)} on {self.device.name}>"
+
+    def __array__(self, dtype: npt.DTypeLike | None = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError("a device array cannot be viewed from the host without a copy")
+        return np.asarray(self.numpy(), dtype)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    def numpy(self) -> Array:
+        """A copy on the host."""
+        result = np.empty(self.shape, self.dtype)
+        self.copy_to(result)
+        return result
+
+    def copy_to(self, target: object) -> None:
+        """Copy into a NumPy or DLPack array of this shape and type, with any strides."""
+        values = host_view(target, "the target of a copy", writable=True)
+        check_form(values, self.shape, self.dtype, "the target of a copy")
+        with self.device.turn():
+            data = self.device.driver.read(self._filled_block().address, 0, self._size_bytes(self.layout))
+            copy(values, unpack(data, self.layout, self.shape, self.dtype.name))
+
+    def copy_from(self, source: object) -> None:
+        """Copy from a NumPy, DLPack or device array of this shape and type, with any strides."""
+        what = "the source of a copy"
+        values = source.numpy() if isinstance(source, DeviceArray) else host_view(source, what)
+        check_form(values, self.shape, self.dtype, what)
+        with self.device.turn():
+            self._fill(values, self.layout)
+
+    # The rest is for launches, during the device's turn.
+
+    def block_to_read(self, layout: Layout, *, any_padding: bool = False) -> Block:
+        """The values in `layout`, repacked through the host if they are not so already."""
+        if layout != self.layout or not (self._has_true_padding or any_padding):
+            self._fill(self.numpy(), layout)
+        return self._filled_block()
+
+    def block_to_write(self, layout: Layout) -> Block:
+        """Room for `layout`. The array has no values until `mark_written`."""
+        if self._block is None or self._size_bytes(layout) != self._size_bytes(self.layout):
+            self._block = self.device.pool.allocate(self._size_bytes(layout), repr(self))
+        self.layout, self._has_values = layout, False
+        return self._block
+
+    def mark_written(self) -> None:
+        # A kernel may leave anything in the padding, where the next one counts on the pad value.
+        self._has_values, self._has_true_padding = True, not has_padding(self.layout)
+
+    def _fill(self, values: Array, layout: Layout) -> None:
+        packed = pack(values, layout)
+        self.device.driver.write(self.block_to_write(layout).address, 0, packed)
+        self._has_values = self._has_true_padding = True
+
+    def _filled_block(self) -> Block:
+        if self._block is None or not self._has_values:
+            raise DeviceError(
+                f"{self!r} has no values: nothing has written it, or the call that should have done so "
+                "failed. Write it first."
+            )
+        return self._block
+
+    def _size_bytes(self, layout: Layout) -> int:
+        return packed_bytes(layout, self.shape, self.dtype.name)
+
+
+def _checked_form(shape: Any, dtype: npt.DTypeLike) -> tuple[tuple[int, ...], np.dtype[Any]]:
+    try:
+        sizes = tuple(map(operator.index, shape if np.iterable(shape) else (shape,)))
+        kind = np.dtype(dtype)
+        if min(sizes, default=0) >= 0 and kind.kind in "biuf" and kind.isnative:
+            return sizes, kind
+    except TypeError:
+        pass
+    raise InputError(
+        f"a device array cannot have shape {shape!r} and dtype {dtype!s}. "
+        "Use whole sizes from 0 up, and a numeric type in native byte order."
+    )

@@ -1,0 +1,120 @@
+"""One call of a loaded program: arguments in, launches and host steps, results out."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from tvm_ext.runtime.arrays import DeviceArray
+from tvm_ext.runtime.copying import Array, aligned_copy, copy
+from tvm_ext.runtime.device import Device
+from tvm_ext.runtime.driver import Launch
+from tvm_ext.runtime.layout import is_reversible, pack, packed_bytes, unpack
+from tvm_ext.runtime.loader import LoadedProgram, Place
+from tvm_ext.runtime.program import HostStep, Role
+
+Arguments = Mapping[int, Array | DeviceArray]
+"""Checked arguments, by tensor index."""
+
+
+class Call:
+    """Made and run during the device's turn."""
+
+    def __init__(self, loaded: LoadedProgram, device: Device, arguments: Arguments) -> None:
+        self._loaded, self._device, self._arguments = loaded, device, arguments
+        self._plan, self._tensors = loaded.plan, loaded.plan.program.tensors
+        self._places = dict(loaded.constants)
+        self._resident = {
+            index: array
+            for index, array in arguments.items()
+            if isinstance(array, DeviceArray) and self._can_stay(index, array)
+        }
+        self._on_host: dict[int, Array] = {}
+        """Values that host steps cannot get from the device."""
+
+    def run(self, timeout: float | None) -> list[Launch]:
+        self._borrow_scratch()
+        self._send_arguments()
+        launches: list[Launch] = []
+        for step in self._plan.program.steps:
+            if isinstance(step, HostStep):
+                self._run_on_host(step)
+            else:
+                launches.append(self._loaded.launch(len(launches), self._places, timeout))
+        self._fetch_results()
+        return launches
+
+    def _can_stay(self, index: int, array: DeviceArray) -> bool:
+        """Whether the launches can use a device array where it lies; if not, it goes through the host."""
+        tensor = self._tensors[index]
+        return (
+            index in self._plan.addressed
+            and is_reversible(tensor.layout)
+            and tensor.size_bytes == packed_bytes(tensor.layout, tensor.shape, tensor.dtype)
+            and sum(other is array for other in self._arguments.values()) == 1
+        )
+
+    def _borrow_scratch(self) -> None:
+        plan = self._plan
+        visitors = (i for i in self._arguments if i in plan.addressed and i not in self._resident)
+        offsets, size_bytes = plan.place(visitors, plan.workspace_bytes)
+        offsets.update(plan.workspace_offsets)
+        if offsets:
+            purpose = f"the arguments and workspace of {plan.program.name}"
+            self._scratch = self._device.pool.allocate(size_bytes, purpose)
+            self._places.update({i: Place(self._scratch.address, offset) for i, offset in offsets.items()})
+
+    def _send_arguments(self) -> None:
+        for index, argument in self._arguments.items():
+            tensor = self._tensors[index]
+            if tensor.role is Role.OUTPUT:
+                continue
+            if index in self._resident:
+                block = self._resident[index].block_to_read(tensor.layout, any_padding=tensor.ignores_padding)
+                self._places[index] = Place(block.address, 0)
+            else:
+                self._write(index, np.asarray(argument))
+        # Only now, so that a call refused for its inputs leaves its outputs as they were.
+        for index, array in self._resident.items():
+            if self._tensors[index].role is not Role.INPUT:
+                self._places[index] = Place(array.block_to_write(self._tensors[index].layout).address, 0)
+
+    def _fetch_results(self) -> None:
+        for index, argument in self._arguments.items():
+            is_written = index in self._places or index in self._on_host
+            if self._tensors[index].role is Role.INPUT or not is_written:
+                continue
+            if index in self._resident:
+                self._resident[index].mark_written()
+            elif isinstance(argument, DeviceArray):
+                argument.copy_from(self._read(index).copy())
+            else:
+                copy(argument, self._read(index))
+
+    def _run_on_host(self, step: HostStep) -> None:
+        views = {index: self._host_view(index) for index in step.tensors}
+        step.run(*(views[index] for index in step.tensors))
+        for index in step.writes:
+            self._write(index, views[index])
+
+    def _host_view(self, index: int) -> Array:
+        if self._tensors[index].role is Role.CONSTANT:
+            return self._plan.host_constant(index)
+        return aligned_copy(self._read(index))
+
+    def _write(self, index: int, values: Array) -> None:
+        layout = self._tensors[index].layout
+        if index in self._places:
+            self._device.driver.write(*self._places[index], pack(values, layout))
+        if index not in self._places or not is_reversible(layout):
+            self._on_host[index] = values
+
+    def _read(self, index: int) -> Array:
+        """A view that the next write or launch may change."""
+        tensor = self._tensors[index]
+        if index in self._on_host:
+            return self._on_host[index]
+        if index not in self._places or not is_reversible(tensor.layout):
+            return np.zeros(tensor.shape, tensor.dtype)  # A host step is about to write it.
+        size_bytes = packed_bytes(tensor.layout, tensor.shape, tensor.dtype)
+        data = self._device.driver.read(*self._places[index], size_bytes)
+        return unpack(data, tensor.layout, tensor.shape, tensor.dtype)

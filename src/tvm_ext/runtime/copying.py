@@ -1,0 +1,42 @@
+"""Copies between arrays of any strides."""
+
+import math
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from tvm_ext.hw.encoding import Bytes
+
+Array = npt.NDArray[Any]
+
+_ALIGNMENT_BYTES = 64  # A cache line, and what TVM's functions ask of their arguments.
+
+
+def copy(target: Array, source: Array) -> None:
+    """Copy between arrays of one shape and type that do not overlap."""
+    target[...] = source
+
+
+def copy_to_bytes(target: Bytes, source: Array) -> None:
+    copy(np.ndarray(source.shape, source.dtype, target), source)
+
+
+def contiguous(array: Array) -> Array:
+    """`array` itself if it is row-major, or else a copy that is."""
+    if array.flags.c_contiguous:
+        return array
+    result = np.empty(array.shape, array.dtype)
+    copy(result, array)
+    return result
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: npt.DTypeLike) -> Array:
+    memory = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + _ALIGNMENT_BYTES, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _ALIGNMENT_BYTES)
+
+
+def aligned_copy(array: Array) -> Array:
+    result = aligned_empty(array.shape, array.dtype)
+    copy(result, array)
+    return result

@@ -1,0 +1,102 @@
+"""`Device`: a driver with a memory pool, shared safely between threads."""
+
+import math
+import threading
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from numbers import Real
+from typing import Any, TypeVar
+
+import numpy.typing as npt
+
+from tvm_ext.errors import DeviceError, InputError
+from tvm_ext.runtime.arrays import DeviceArray
+from tvm_ext.runtime.driver import Driver
+from tvm_ext.runtime.host_arrays import host_view
+from tvm_ext.runtime.pool import MemoryStatistics, Pool
+
+T = TypeVar("T")
+
+
+class Device:
+    """One accelerator, as `open_device` returns it. It closes when nothing refers to it any more."""
+
+    def __init__(self, driver: Driver) -> None:
+        self.name, self.hw = driver.name, driver.hw
+        self.driver, self.pool = driver, Pool(driver)  # Use these two only during a `turn`.
+        self._lock = threading.RLock()
+        self._inside = threading.local()
+        self._worker = ThreadPoolExecutor(1, f"tvm-ext {self.name}", setattr, (self._inside, "worker", True))
+        self._unfinished: set[Future[Any]] = set()
+        self._close = weakref.finalize(self, driver.close)
+
+    def __repr__(self) -> str:
+        return f"<Device {self.name}: {self.hw.name}{', closed' if self.closed else ''}>"
+
+    def __enter__(self) -> "Device":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    @property
+    def closed(self) -> bool:
+        return not self._close.alive or self.driver.failure is not None
+
+    def close(self) -> None:
+        """Finish what was submitted, then give up the device and all its memory."""
+        self.synchronize()
+        with self._lock:
+            self._close()
+
+    def empty(self, shape: int | Sequence[int], dtype: npt.DTypeLike) -> DeviceArray:
+        """An array on this device, for a kernel to write."""
+        return DeviceArray(self, shape, dtype)
+
+    def array(self, source: object) -> DeviceArray:
+        """A copy on this device of a NumPy or DLPack array."""
+        values = host_view(source, "the source of a device array")
+        array = DeviceArray(self, values.shape, values.dtype)
+        array.copy_from(values)
+        return array
+
+    def memory(self) -> MemoryStatistics:
+        with self.turn():
+            return self.pool.statistics()
+
+    def trim(self) -> None:
+        """Give cached memory back to the system."""
+        with self.turn():
+            self.pool.trim()
+
+    def submit(self, work: Callable[[], T]) -> "Future[T]":
+        """Run `work` on this device's own thread, after all that was submitted before it."""
+        future = self._worker.submit(work)
+        self._unfinished.add(future)
+        future.add_done_callback(self._unfinished.discard)
+        return future
+
+    def synchronize(self) -> None:
+        """Wait for all that was submitted. Errors stay in their futures."""
+        if self._unfinished and not any(vars(self._inside).values()):
+            self._worker.submit(lambda: None).result()
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        """Have the device alone, once all that was submitted is done."""
+        self.synchronize()
+        with self._lock:
+            if self.closed:
+                raise DeviceError(f"device {self.name} {self.driver.failure or 'is closed'}. Open it again.")
+            outer, self._inside.turn = getattr(self._inside, "turn", False), True
+            try:
+                yield
+            finally:
+                self._inside.turn = outer
+
+
+def check_timeout(timeout: object) -> None:
+    if timeout is not None and not (isinstance(timeout, Real) and 0 < float(timeout) < math.inf):
+        raise InputError(f"the timeout is {timeout!r}. Give a positive number of seconds, or None.")

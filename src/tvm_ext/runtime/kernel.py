@@ -1,0 +1,122 @@
+"""`Kernel`: a compiled program as a function of arrays."""
+
+from collections.abc import Iterable, Sequence
+from concurrent.futures import Future
+from functools import cached_property, partial
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from tvm_ext.errors import InputError
+from tvm_ext.runtime.arrays import DeviceArray
+from tvm_ext.runtime.call import Arguments, Call
+from tvm_ext.runtime.copying import Array
+from tvm_ext.runtime.cost import Cost, Workload
+from tvm_ext.runtime.device import Device, check_timeout
+from tvm_ext.runtime.devices import DeviceLike, shared_device
+from tvm_ext.runtime.host_arrays import check_form, host_view
+from tvm_ext.runtime.loader import LoadedProgram
+from tvm_ext.runtime.memory_plan import MemoryPlan
+from tvm_ext.runtime.program import Program, Role
+from tvm_ext.runtime.sharing import share
+
+__all__ = ["Kernel"]
+
+
+class Kernel:
+    """Call it with NumPy, DLPack or device arrays; outputs are written in place. Any thread may call it.
+
+    `device` is a `Device`, or a name for `open_device`, which is opened at the first call.
+    Without one, a call runs where its device arrays are, or else on the simulator.
+    """
+
+    def __init__(self, program: Program, device: DeviceLike = None) -> None:
+        self.program, self.hw = program, program.hw
+        self._choice = device
+        self._device: Device | None = None
+        self._loaded: WeakKeyDictionary[Device, LoadedProgram] = WeakKeyDictionary()
+        self._workload = Workload(program.streams, program.hw)
+        self._parameters = [program.tensors[index] for index in program.parameters]
+        self._labels = [f"argument {tensor.name!r} of {program.name}" for tensor in self._parameters]
+
+    def __repr__(self) -> str:
+        parameters = (f"{tensor.name}: {tensor.dtype}{list(tensor.shape)}" for tensor in self._parameters)
+        return f"<Kernel {self.program.name}({', '.join(parameters)}) for {self.hw.name}>"
+
+    def __call__(self, *arrays: object, device: Device | None = None, timeout: float | None = None) -> Cost:
+        """Run once, on `device` if one is given. `timeout` limits each launch, in seconds."""
+        return self._run(*self._prepare(arrays, device, timeout), timeout)
+
+    def submit(
+        self, *arrays: object, device: Device | None = None, timeout: float | None = None
+    ) -> "Future[Cost]":
+        """Queue a call and return at once. Leave its host arrays alone until the future is done."""
+        arguments, device = self._prepare(arrays, device, timeout)
+        return device.submit(partial(self._run, arguments, device, timeout))
+
+    def map(
+        self, calls: Iterable[Sequence[object]], devices: Sequence[Device], timeout: float | None = None
+    ) -> list[Cost]:
+        """Make one call for each tuple of host arrays, each on whichever of `devices` is free."""
+        return share(lambda device, arrays: self(*arrays, device=device, timeout=timeout), calls, devices)
+
+    @property
+    def device(self) -> Device:
+        """Where calls run by default. A device given by name is opened again if it was lost."""
+        if self._device is None or self._device.closed:
+            self._device = shared_device(self._choice, self.hw)
+        return self._device
+
+    @property
+    def cycles(self) -> int:
+        """The cycles of one call under the timing model. This needs no device."""
+        return self._workload.cycles
+
+    @property
+    def device_bytes(self) -> int:
+        """The device memory that a call with host arrays needs. This needs no device."""
+        return self._plan.device_bytes
+
+    @cached_property
+    def _plan(self) -> MemoryPlan:
+        return MemoryPlan(self.program)
+
+    def _prepare(
+        self, arrays: Sequence[object], device: Device | None, timeout: float | None
+    ) -> tuple[Arguments, Device]:
+        check_timeout(timeout)
+        if len(arrays) != len(self._parameters):
+            names = ", ".join(tensor.name for tensor in self._parameters)
+            raise InputError(
+                f"{self.program.name} takes {len(self._parameters)} arrays ({names}), and got {len(arrays)}. "
+                "Pass the outputs too; they are written in place."
+            )
+        checked = [self._check(position, array) for position, array in enumerate(arrays)]
+        return dict(zip(self.program.parameters, checked, strict=True)), self._choose(device, checked)
+
+    def _check(self, position: int, value: object) -> Array | DeviceArray:
+        tensor, label = self._parameters[position], self._labels[position]
+        writable = tensor.role is not Role.INPUT
+        array = value if isinstance(value, DeviceArray) else host_view(value, label, writable=writable)
+        check_form(array, tensor.shape, np.dtype(tensor.dtype), label)
+        return array
+
+    def _choose(self, device: Device | None, arrays: Sequence[Array | DeviceArray]) -> Device:
+        homes = [array.device for array in arrays if isinstance(array, DeviceArray)]
+        if device is None:
+            device = homes[0] if homes and self._choice is None else self.device
+        elif not isinstance(device, Device):
+            raise InputError(f"cannot run {self.program.name} on {device!r}. Pass a device from open_device.")
+        if any(home is not device for home in homes):
+            raise InputError(
+                f"an argument of {self.program.name} is on another device than the {device.name} that runs "
+                "the call. Copy it with device.array(argument.numpy())."
+            )
+        return device
+
+    def _run(self, arguments: Arguments, device: Device, timeout: float | None) -> Cost:
+        with device.turn():
+            loaded = self._loaded.get(device)
+            if loaded is None:
+                loaded = self._loaded[device] = LoadedProgram(self._plan, device)
+            return Cost(self._workload, Call(loaded, device, arguments).run(timeout))

@@ -1,0 +1,100 @@
+"""A program on one device: its resident code and constants, and the launch of each stream."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from tvm_ext.errors import DeviceError
+from tvm_ext.hw.encoding import Bytes
+from tvm_ext.hw.recording import Recording, Segment
+from tvm_ext.runtime import capturing
+from tvm_ext.runtime.device import Device
+from tvm_ext.runtime.driver import Launch
+from tvm_ext.runtime.memory_plan import MemoryPlan
+from tvm_ext.runtime.program import Role
+
+
+class Place(NamedTuple):
+    region: int
+    offset: int
+
+    @property
+    def address(self) -> int:
+        return self.region + self.offset
+
+
+class LoadedProgram:
+    """Made and used during the device's turn. It keeps the device's memory, but not the device, alive."""
+
+    def __init__(self, plan: MemoryPlan, device: Device) -> None:
+        program = plan.program
+        if device.hw != program.hw:
+            raise DeviceError(
+                f"{program.name} was built for {program.hw.name}, but device {device.name} is "
+                f"{device.hw.name}. Build it with hw=device.hw, or open a device for its hardware."
+            )
+        self.plan, self._driver = plan, device.driver
+        self.constants: dict[int, Place] = {}
+        if plan.constant_offsets:
+            self._constants = device.pool.allocate(plan.constant_bytes, f"the constants of {program.name}")
+            for index, offset in plan.constant_offsets.items():
+                data = program.tensors[index].data
+                assert data is not None
+                self._driver.write(self._constants.address, offset, data)
+                self.constants[index] = Place(self._constants.address, offset)
+        self._code = device.pool.allocate(plan.code_bytes, f"the instructions of {program.name}")
+        for number, stream in enumerate(program.streams):
+            self._driver.write(self._code.address, plan.uop_offsets[number], stream.uops)
+        self._bound_to: dict[int, list[int]] = {}
+
+    def launch(self, number: int, places: Mapping[int, Place], timeout: float | None) -> Launch:
+        """Run stream `number` on tensors at `places`."""
+        relocator = self.plan.relocators[number]
+        addresses = [places[index].address for index in relocator.tensors]
+        if addresses != self._bound_to.pop(number, None):
+            self._driver.write(
+                self._code.address, self.plan.stream_offsets[number], self._bind(number, addresses)
+            )
+        self._bound_to[number] = addresses
+        if not capturing.is_capturing():
+            return self._start(number, timeout)
+        return self._record(number, places, timeout)
+
+    def _bind(self, number: int, addresses: list[int]) -> Bytes:
+        return self.plan.relocators[number].bind(
+            addresses, self._code.address + self.plan.uop_offsets[number]
+        )
+
+    def _start(self, number: int, timeout: float | None) -> Launch:
+        count = len(self.plan.relocators[number].stream.instructions)
+        return self._driver.launch(self._code.address + self.plan.stream_offsets[number], count, timeout)
+
+    def _record(self, number: int, places: Mapping[int, Place], timeout: float | None) -> Launch:
+        program, relocator = self.plan.program, self.plan.relocators[number]
+        uops = Place(self._code.address, self.plan.uop_offsets[number]), relocator.stream.uops.nbytes
+        spans = {index: self._span(index, places) for index in relocator.tensors}
+        before = self._snapshot({uops, *spans.values()})
+        launch = self._start(number, timeout)
+        after = self._snapshot({spans[index] for index in relocator.stored})
+        tensors = [
+            {"name": tensor.name, "role": tensor.role.value, "address": places[index].address}
+            for index, tensor in enumerate(program.tensors)
+            if index in spans
+        ]
+        meta = {"name": program.name, "device": self._driver.name, "tensors": tensors}
+        instructions = self._bind(number, self._bound_to[number])
+        recording = Recording(program.hw, instructions, before, after, meta, relocator.stream.sources)
+        capturing.save_launch(program.name, recording)
+        return launch
+
+    def _span(self, index: int, places: Mapping[int, Place]) -> tuple[Place, int]:
+        tensor = self.plan.program.tensors[index]
+        if tensor.role is Role.WORKSPACE:  # These overlap, so the workspace is one segment.
+            return Place(places[index].region, 0), self.plan.workspace_bytes
+        return places[index], tensor.size_bytes
+
+    def _snapshot(self, spans: set[tuple[Place, int]]) -> list[Segment]:
+        return [
+            Segment(place.address, self._driver.read(*place, size_bytes).copy())
+            for place, size_bytes in sorted(spans)
+            if size_bytes
+        ]

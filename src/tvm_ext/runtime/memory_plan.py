@@ -1,0 +1,102 @@
+"""Where a program's code and tensors lie within the few blocks that it takes from a device."""
+
+from collections.abc import Iterable
+from typing import TypeVar
+
+from tvm_ext.errors import InputError
+from tvm_ext.runtime.copying import Array, aligned_copy
+from tvm_ext.runtime.driver import PAGE_BYTES, round_up
+from tvm_ext.runtime.layout import packed_bytes, unpack
+from tvm_ext.runtime.program import Program, Role
+from tvm_ext.runtime.relocation import Relocator, alignment_bytes
+
+Key = TypeVar("Key")
+
+
+def lay_out(sizes: Iterable[tuple[Key, int]], alignment: int, start: int = 0) -> tuple[dict[Key, int], int]:
+    """Place things one after another; return their offsets and the end."""
+    offsets, end = {}, start
+    for key, size_bytes in sizes:
+        offsets[key] = round_up(end, alignment)
+        end = offsets[key] + size_bytes
+    return offsets, end
+
+
+class MemoryPlan:
+    """The part of loading a program that is the same on every device.
+
+    Code and constants are a block each, kept between calls. A call borrows a third block for
+    its workspace and for the arguments that come from the host.
+    """
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.alignment = alignment_bytes(program.hw.geometry)
+        self.relocators = [Relocator(stream, program.hw.geometry) for stream in program.streams]
+        self.addressed = {index for relocator in self.relocators for index in relocator.tensors}
+        """The tensors that some stream reads or writes."""
+        # Bursts of the Chisel core cross 4 KiB lines unless a stream starts on a page.
+        self.stream_offsets, end = lay_out(
+            enumerate(s.instructions.nbytes for s in program.streams), PAGE_BYTES
+        )
+        uop_sizes = enumerate(stream.uops.nbytes for stream in program.streams)
+        self.uop_offsets, self.code_bytes = lay_out(uop_sizes, self.alignment, end)
+        constants = (
+            index for index in sorted(self.addressed) if program.tensors[index].role is Role.CONSTANT
+        )
+        self.constant_offsets, self.constant_bytes = self.place(constants)
+        self.workspace_offsets = {
+            index: tensor.offset
+            for index, tensor in enumerate(program.tensors)
+            if tensor.role is Role.WORKSPACE and (tensor.size_bytes or index in self.addressed)
+        }
+        self.workspace_bytes = program.workspace_bytes
+        self._host_constants: dict[int, Array] = {}
+        self._check_tensors()
+
+    @property
+    def device_bytes(self) -> int:
+        """All that a call with host arrays takes from the device."""
+        visitors = (index for index in self.program.parameters if index in self.addressed)
+        _, scratch_bytes = self.place(visitors, self.workspace_bytes)
+        return sum(
+            round_up(size, PAGE_BYTES) for size in (self.code_bytes, self.constant_bytes, scratch_bytes)
+        )
+
+    def place(self, tensors: Iterable[int], start: int = 0) -> tuple[dict[int, int], int]:
+        sizes = ((index, self.program.tensors[index].size_bytes) for index in tensors)
+        return lay_out(sizes, self.alignment, start)
+
+    def host_constant(self, index: int) -> Array:
+        """A constant as host steps see it, unpacked once."""
+        if index not in self._host_constants:
+            tensor = self.program.tensors[index]
+            assert tensor.data is not None
+            data = tensor.data.reshape(-1)[: packed_bytes(tensor.layout, tensor.shape, tensor.dtype)]
+            self._host_constants[index] = aligned_copy(
+                unpack(data, tensor.layout, tensor.shape, tensor.dtype)
+            )
+        return self._host_constants[index]
+
+    def _check_tensors(self) -> None:
+        program = self.program
+        stored = {index for relocator in self.relocators for index in relocator.stored}
+        for index, tensor in enumerate(program.tensors):
+            fault = None
+            is_on_device = index in self.addressed or index in self.workspace_offsets
+            if is_on_device and tensor.size_bytes < packed_bytes(tensor.layout, tensor.shape, tensor.dtype):
+                fault = "is smaller than its layout needs"
+            elif tensor.role in (Role.CONSTANT, Role.INPUT) and index in stored:
+                fault = "is read-only, but a STORE writes it"
+            elif tensor.role is Role.CONSTANT:
+                if tensor.data is None or (is_on_device and tensor.data.nbytes > tensor.size_bytes):
+                    fault = "is a constant whose data is missing or too long"
+            elif tensor.role is Role.WORKSPACE:
+                if index in self.addressed and tensor.offset % self.alignment:
+                    fault = f"starts at {tensor.offset}, not at a multiple of {self.alignment} bytes"
+            elif index not in program.parameters:
+                fault = f"is an {tensor.role.value}, but not a parameter"
+            if fault:
+                raise InputError(
+                    f"tensor {tensor.name!r} of {program.name} {fault}. Build the program again."
+                )

@@ -1,0 +1,118 @@
+"""Small programs with known results, to test a device through nothing but its driver."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tvm_ext.errors import DeviceError
+from tvm_ext.hw import AluOp, Hardware, Memory, Module
+from tvm_ext.runtime.assembler import Assembler, Loop
+from tvm_ext.runtime.copying import Array
+from tvm_ext.runtime.driver import PAGE_BYTES, Driver
+from tvm_ext.runtime.memory_plan import lay_out
+from tvm_ext.runtime.program import Stream
+from tvm_ext.runtime.relocation import Relocator
+
+
+class Probe(NamedTuple):
+    name: str
+    stream: Stream
+    """Its tensors are `inputs`, and then the result."""
+    inputs: tuple[Array, ...]
+    expected: Array
+
+
+def run(driver: Driver, probe: Probe, timeout: float) -> str | None:
+    """Say what went wrong, or None."""
+    stream, expected = probe.stream, probe.expected.astype(np.int8).ravel()
+    parts = [*probe.inputs, ~expected, stream.uops, stream.instructions]
+    offsets, size_bytes = lay_out(enumerate(part.nbytes for part in parts), PAGE_BYTES)
+    region = driver.allocate(size_bytes)
+    try:
+        *tensors, uops, code = (region + offset for offset in offsets.values())
+        parts[-1] = Relocator(stream, driver.hw.geometry).bind(tensors, uops)
+        for offset, part in zip(offsets.values(), parts, strict=True):
+            driver.write(region, offset, part)
+        driver.launch(code, len(stream.instructions), timeout)
+        wrong = driver.read(region, tensors[-1] - region, expected.size).view(np.int8) != expected
+    except DeviceError as error:
+        if driver.failure:
+            raise
+        return f"the launch failed ({str(error).split('. ')[0]})"
+    finally:
+        if not driver.failure:
+            driver.free(region)
+    return f"{wrong.sum()} of {wrong.size} values are wrong" if wrong.any() else None
+
+
+def all_probes(hw: Hardware) -> list[Probe]:
+    """One probe for each ability that `hw` claims."""
+    core = hw.core
+    immediates = [(AluOp.MIN, 5), (AluOp.MAX, -5), (AluOp.ADD, -300), (AluOp.SHR, -3)]
+    immediates += [(AluOp.SHR, core.longest_right_shift)] + [(AluOp.MUL, -7)] * hw.has_mul
+    return [
+        product(hw),
+        _padded_load(hw),
+        *(_alu(hw, op, imm) for op, imm in immediates),
+        _alu(hw, AluOp.ADD, None),
+        *([_alu(hw, AluOp.SHR, 4, Memory.ACC_8BIT)] if hw.has_acc_8bit else []),
+    ]
+
+
+def product(hw: Hardware) -> Probe:
+    """A GEMM at the top of each SRAM that uses every loop field, so that any other geometry gets it wrong."""
+    geometry = hw.geometry
+    inp, wgt, acc = (geometry.depth(memory) for memory in (Memory.INP, Memory.WGT, Memory.ACC))
+    turns = 2 if min(inp, wgt, acc) >= 4 else 1
+    count = 2 * turns
+    x = _noise((count, geometry.batch, geometry.block), np.int8)
+    w = _noise((count, geometry.block, geometry.block), np.int8)[::-1]
+    assembler = Assembler(hw)
+    assembler.load(Memory.INP, 0, 0, inp - count, x_size=count)
+    assembler.load(Memory.WGT, 1, 0, wgt - count, x_size=count)
+    _multiply(assembler, (acc - count, inp - count, wgt - count), Loop(turns, 2, 2, 2), Loop(2, 1, 1, 1))
+    stream = _store(assembler, 2, acc - count, count)
+    return Probe("matrix product", stream, (x, w), x.astype(np.int32) @ w.transpose(0, 2, 1))
+
+
+def _padded_load(hw: Hardware) -> Probe:
+    geometry = hw.geometry
+    x = _noise((1, 1, geometry.batch, geometry.block), np.int8)
+    assembler = Assembler(hw)
+    assembler.load(Memory.INP, 0, 0, 0, x_size=1, y_size=2)  # What the padding must replace.
+    assembler.load(Memory.INP, 0, 0, 0, x_size=1, pads=(0, 0, 1, 0))
+    assembler.load(Memory.WGT, 1, 0, 0, x_size=1)
+    _multiply(assembler, (0, 0, 0), Loop(), Loop(2, 1, 1, 0))
+    inputs = (x, np.eye(geometry.block, dtype=np.int8))
+    return Probe("padded load", _store(assembler, 2, 0, 2), inputs, np.concatenate([0 * x, x]))
+
+
+def _alu(hw: Hardware, op: AluOp, imm: int | None, memory: Memory = Memory.ACC) -> Probe:
+    values = _noise((2, hw.geometry.lanes(memory)), np.int32 if memory is Memory.ACC else np.int8)
+    a, b = values[0].astype(np.int64), values[1] if imm is None else np.int64(imm)
+    shifted = a >> b if (imm or 0) >= 0 else a << -b
+    results = {AluOp.MIN: np.minimum(a, b), AluOp.MAX: np.maximum(a, b), AluOp.ADD: a + b, AluOp.MUL: a * b}
+    assembler = Assembler(hw)
+    assembler.load(memory, 0, 0, 0, x_size=2)
+    assembler.alu(op, [(0, 1, 0)], imm=imm)
+    name = f"{op.name} with {'a tensor' if imm is None else imm}" if memory is Memory.ACC else "ACC_8BIT load"
+    return Probe(name, _store(assembler, 1, 0, 1), (values,), results.get(op, shifted))
+
+
+def _multiply(assembler: Assembler, uop: tuple[int, int, int], outer: Loop, inner: Loop) -> None:
+    assembler.gemm([uop], outer, inner, reset=True)
+    assembler.push(Module.LOAD, Module.COMPUTE)
+    assembler.pop(Module.LOAD, Module.COMPUTE)
+    assembler.gemm([uop], outer, inner)
+
+
+def _store(assembler: Assembler, tensor: int, sram_base: int, count: int) -> Stream:
+    assembler.push(Module.COMPUTE, Module.STORE)
+    assembler.pop(Module.COMPUTE, Module.STORE)
+    assembler.store(tensor, 0, sram_base, x_size=count)
+    return assembler.finish()
+
+
+def _noise(shape: tuple[int, ...], dtype: type[np.int8 | np.int32]) -> Array:
+    limits = np.iinfo(dtype)
+    return np.random.default_rng(shape).integers(limits.min, limits.max, shape).astype(dtype)

@@ -1,0 +1,54 @@
+"""Dividing work between devices."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import wait
+from functools import partial
+from typing import TypeVar
+
+from tvm_ext.errors import InputError
+from tvm_ext.runtime.device import Device
+
+__all__ = ["share"]
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def share(
+    work: Callable[[Device, Item], Result], items: Iterable[Item], devices: Sequence[Device]
+) -> list[Result]:
+    """Return `work(device, item)` for each item, in order. A device takes the next item when it is free.
+
+    After an error no item is started, and the error is raised once those under way have ended.
+    """
+    if not devices or not all(isinstance(device, Device) for device in devices):
+        raise InputError(f"cannot share work between {devices!r}. Pass a list of devices from open_device.")
+    waiting = deque(enumerate(items))
+    results: dict[int, Result] = {}
+    lock = threading.Lock()
+
+    def take() -> tuple[int, Item] | None:
+        with lock:
+            return waiting.popleft() if waiting else None
+
+    def stop() -> None:
+        with lock:
+            waiting.clear()
+
+    def serve(device: Device) -> None:
+        try:
+            for number, item in iter(take, None):
+                results[number] = work(device, item)
+        finally:
+            stop()
+
+    futures = [device.submit(partial(serve, device)) for device in devices]
+    try:
+        wait(futures)
+    finally:
+        stop()  # Ctrl-C ends the wait early.
+    for future in futures:
+        future.result()
+    return [results[number] for number in range(len(results))]
