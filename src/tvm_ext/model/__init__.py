@@ -1,0 +1,1 @@
+"""Whole models, from a source file to a program."""

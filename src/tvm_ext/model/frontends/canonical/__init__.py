@@ -1,0 +1,25 @@
+"""The one form in which every source reaches the compiler; docs/importing.md describes it."""
+
+from tvm_ext.model.frontends.canonical import constants, layouts, movement, qdq, windows
+from tvm_ext.model.frontends.graph import Graph, Rule
+from tvm_ext.model.frontends.nodes import Expr, operator_of
+
+__all__ = ["canonical_graph"]
+
+
+def _only(rules: dict[str, Rule]) -> Rule:
+    def dispatch(graph: Graph, call: Expr) -> Expr | None:
+        rule = rules.get(operator_of(call))
+        return rule(graph, call) if rule else None
+
+    return dispatch
+
+
+_RULES = [
+    _only(table) for table in (constants.RULES, windows.RULES, layouts.RULES, qdq.RULES, movement.RULES)
+]
+
+
+def canonical_graph() -> Graph:
+    """An empty graph that puts whatever is added to it into canonical form."""
+    return Graph(_RULES, movement.realize)

@@ -1,0 +1,125 @@
+"""Reading an ONNX file, and bringing a model to static inputs and sorted, plain nodes."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import networkx
+import onnx
+from google.protobuf.message import DecodeError
+from onnx import external_data_helper, helper, inliner, version_converter
+
+from tvm_ext.errors import InputError
+from tvm_ext.model.frontends.foreign import summary_of
+from tvm_ext.model.frontends.sizes import Size, resolve_sizes
+
+MAX_BYTES = (1 << 31) - 1
+_OLDEST_OPSET = 7
+
+
+def load(path: Path, content: bytes) -> onnx.ModelProto:
+    """Parse a file, and read the weights that it keeps beside it."""
+    try:
+        model = onnx.load_model_from_string(content)
+    except (DecodeError, RecursionError):
+        model = onnx.ModelProto()
+    if not (model.graph.output and model.opset_import):
+        raise InputError(
+            f"{path} is not an ONNX, TFLite or torch.export model, or is truncated or damaged. "
+            "Export or download it again."
+        )
+    try:
+        external = [t for t in model.graph.initializer if external_data_helper.uses_external_data(t)]
+        if sum(external_data_helper.ExternalDataInfo(tensor).length or 0 for tensor in external) > MAX_BYTES:
+            raise InputError(f"the weights of {path} are over the limit of {MAX_BYTES:,} bytes.")
+        external_data_helper.load_external_data_for_model(model, str(_data_folder(path, external)))
+    except (onnx.checker.ValidationError, OSError, ValueError) as error:
+        raise InputError(
+            f"cannot read the weights that {path} keeps in another file: {summary_of(error)}. "
+            "Copy that file, whole, into the model's folder."
+        ) from None
+    return model
+
+
+def _data_folder(path: Path, external: list[onnx.TensorProto]) -> Path:
+    """The model's folder, or that of the file that it links to."""
+    names = {external_data_helper.ExternalDataInfo(tensor).location for tensor in external}
+    return path.parent if all((path.parent / name).exists() for name in names) else path.resolve().parent
+
+
+def prepared(source: onnx.ModelProto, sizes: Mapping[str, int]) -> onnx.ModelProto:
+    """A copy whose inputs have static shapes and whose nodes are in order."""
+    model = onnx.ModelProto()
+    model.CopyFrom(source)
+    graph = model.graph
+    if not graph.output:
+        raise InputError("the ONNX model has no outputs. Export it again.")
+    if any(map(external_data_helper.uses_external_data, graph.initializer)):
+        raise InputError("the ONNX model was loaded without its external weights. Give its path instead.")
+    for entry in [*model.opset_import, *graph.node]:
+        if entry.domain == "ai.onnx":  # type: ignore[attr-defined]
+            entry.domain = ""  # type: ignore[attr-defined]
+    _fix_inputs(graph, sizes)
+    _sort_nodes(graph)
+    model.ir_version = min(max(model.ir_version, 4), 10)
+    if model.functions:
+        model = inliner.inline_local_functions(model)
+    return with_opset(model, _OLDEST_OPSET)
+
+
+def with_opset(model: onnx.ModelProto, oldest: int) -> onnx.ModelProto:
+    """The model, upgraded if its opset is older than the given one."""
+    version = next((opset.version for opset in model.opset_import if not opset.domain), None)
+    if version is None:
+        model.opset_import.append(helper.make_opsetid("", oldest))
+    elif version < oldest:
+        try:
+            return version_converter.convert_version(model, oldest)
+        except Exception as error:  # Its C++ core raises several unrelated types.
+            raise InputError(
+                f"cannot upgrade the model from opset {version} to {oldest}: {summary_of(error)}. "
+                f"Export it with opset {oldest} or later."
+            ) from None
+    return model
+
+
+def _fix_inputs(graph: onnx.GraphProto, sizes: Mapping[str, int]) -> None:
+    # Old exporters list the weights among the inputs.
+    weights = {tensor.name for tensor in graph.initializer}
+    inputs = [value for value in graph.input if value.name not in weights]
+    shapes = resolve_sizes({value.name: _declared_shape(value) for value in inputs}, sizes)
+    fixed = [
+        helper.make_tensor_value_info(v.name, v.type.tensor_type.elem_type, shapes[v.name]) for v in inputs
+    ]
+    del graph.input[:], graph.value_info[:]
+    graph.input.extend(fixed)
+    for output in graph.output:
+        if output.type.HasField("tensor_type"):
+            output.type.tensor_type.ClearField("shape")
+
+
+def _declared_shape(value: onnx.ValueInfoProto) -> list[Size]:
+    tensor = value.type.tensor_type
+    is_known = tensor.elem_type in helper.get_all_tensor_dtypes()
+    dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type) if is_known else None
+    if dtype is None or dtype.isbuiltin != 1 or dtype.kind not in "biuf" or not tensor.HasField("shape"):
+        raise InputError(
+            f"the input {value.name!r} is not a numeric tensor of known rank. Export the model with one."
+        )
+    return [
+        size.dim_value if size.dim_value > 0 else size.dim_param.strip("?") or None
+        for size in tensor.shape.dim
+    ]
+
+
+def _sort_nodes(graph: onnx.GraphProto) -> None:
+    makers = {name: index for index, node in enumerate(graph.node) for name in node.output if name}
+    edges = [(makers[name], i) for i, node in enumerate(graph.node) for name in node.input if name in makers]
+    if all(maker < reader for maker, reader in edges):
+        return
+    order: networkx.DiGraph[int] = networkx.DiGraph(edges)
+    order.add_nodes_from(range(len(graph.node)))
+    if not networkx.is_directed_acyclic_graph(order):
+        raise InputError("the model's nodes form a cycle. Export it again.")
+    ordered = [graph.node[index] for index in networkx.lexicographical_topological_sort(order)]
+    del graph.node[:]
+    graph.node.extend(ordered)

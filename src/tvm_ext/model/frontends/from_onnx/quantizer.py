@@ -1,0 +1,93 @@
+"""Quantising a float model with onnxruntime's quantiser."""
+
+import contextlib
+import io
+import logging
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import onnx
+import onnxruntime
+from onnxruntime import quantization
+
+from tvm_ext.errors import CompileError
+from tvm_ext.model.frontends.foreign import summary_of
+from tvm_ext.model.frontends.from_onnx.loading import with_opset
+from tvm_ext.model.frontends.from_onnx.sessions import open_session, session_options
+from tvm_ext.runtime.inputs import Sample
+
+_PER_CHANNEL_OPSET = 13
+_PRODUCTS = ["Conv", "ConvTranspose", "Gemm", "MatMul"]
+_BETWEEN_PRODUCTS = [
+    *("Add", "AveragePool", "Clip", "Concat", "GlobalAveragePool", "MaxPool", "ReduceMean", "Relu"),
+    *("Reshape", "Resize", "Squeeze", "Transpose", "Unsqueeze"),
+]
+
+
+class _Reader(quantization.CalibrationDataReader):  # type: ignore[misc]
+    def __init__(self, samples: Sequence[Sample]) -> None:
+        self._samples = iter(samples)
+
+    def get_next(self) -> Sample | None:
+        return next(self._samples, None)
+
+
+def quantize(model: onnx.ModelProto, samples: Sequence[Sample]) -> onnx.ModelProto:
+    """The model in QDQ form: int8 weights for each channel, and asymmetric int8 activations."""
+    model = with_opset(model, _PER_CHANNEL_OPSET)
+    with tempfile.TemporaryDirectory(prefix="tvm-ext-") as folder, _quiet():
+        simplified, quantized = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
+        try:
+            _simplify(model, simplified)
+            # Eight bits ruin a transformer's residual stream and scores, so only its products get them.
+            attends = _has_attention(onnx.load(simplified).graph)
+            quantization.quantize_static(
+                simplified,
+                quantized,
+                _Reader(samples),
+                op_types_to_quantize=_PRODUCTS if attends else _PRODUCTS + _BETWEEN_PRODUCTS,
+                per_channel=True,
+                extra_options={
+                    "MatMulConstBOnly": True,
+                    "OpTypesToExcludeOutputQuantization": ["Gemm", "MatMul"] if attends else [],
+                },
+            )
+        except Exception as error:  # onnxruntime's exceptions share no narrower base.
+            raise CompileError(
+                f"onnxruntime cannot quantise the model: {summary_of(error)}. "
+                "Check the calibration data, or give a model that is already quantised."
+            ) from error
+        return onnx.load(quantized)
+
+
+def _simplify(model: onnx.ModelProto, path: Path) -> None:
+    """Save the model with its constants and batch norms folded."""
+    options = session_options()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath = str(path)
+    options.add_session_config_entry("session.disable_quant_qdq", "1")  # Expands compressed weights.
+    open_session(model, options)
+
+
+def _has_attention(graph: onnx.GraphProto) -> bool:
+    weights = {tensor.name for tensor in graph.initializer}
+    return any(
+        node.op_type == "Attention" or (node.op_type == "MatMul" and weights.isdisjoint(node.input))
+        for node in graph.node
+    )
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    """Hold back the quantiser's advice, which is about options that our users cannot set."""
+    root, placeholder = logging.getLogger(), logging.NullHandler()
+    level = root.level
+    root.addHandler(placeholder)  # Without a handler, its first message would configure logging.
+    root.setLevel(logging.ERROR)
+    try:
+        with contextlib.redirect_stdout(io.StringIO()):
+            yield
+    finally:
+        root.setLevel(level)
+        root.removeHandler(placeholder)

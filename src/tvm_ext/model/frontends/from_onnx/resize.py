@@ -1,0 +1,91 @@
+"""Resize, in all its modes.
+
+Resizing is linear and works on one axis at a time, so what onnxruntime does to an identity matrix
+tells exactly which elements each output mixes. That spares us a second copy of its many conventions.
+"""
+
+import functools
+
+import numpy as np
+import onnx
+from onnx import helper
+from tvm.relax import op
+
+from tvm_ext.model.frontends.from_onnx.node import Converter, Node
+from tvm_ext.model.frontends.from_onnx.sessions import evaluate
+from tvm_ext.model.frontends.nodes import Expr, constant
+from tvm_ext.runtime.array_files import Array
+
+_MAX_AXIS = 8192
+
+
+def _resize(node: Node) -> Expr | None:
+    if node.attribute("coordinate_transformation_mode") == "tf_crop_and_resize":
+        return None
+    if node.attribute("keep_aspect_ratio_policy", "stretch") != "stretch" or max(node.shape()) > _MAX_AXIS:
+        return None
+    mixes = _mixes(node)
+    if all(np.isin(mix, (0, 1)).all() for mix in mixes.values()):
+        return _nearest(node, {axis: mix.argmax(0) for axis, mix in mixes.items()})
+    if "float" not in node.dtype():
+        return None
+    result = node[0]
+    for axis, mix in mixes.items():
+        result = _interpolated(node, result, axis, mix)
+    return result
+
+
+def _mixes(node: Node) -> dict[int, Array]:
+    """For each axis that changes, a matrix from its old elements to its new ones."""
+    shape, by_size = node.shape(), node.has(3) and node.array(3).size > 0
+    targets = node.setting("scales", 3 if by_size else 2 if node.opset > 10 else 1)
+    mixes = {}
+    for axis, target in zip(node.attribute("axes", range(len(shape))), targets, strict=True):
+        if target != (shape[axis] if by_size else 1):
+            mixes[axis % len(shape)] = _resized_identity(node, shape[axis], target, by_size)
+    return mixes
+
+
+def _resized_identity(node: Node, size: int, target: float, by_size: bool) -> Array:
+    nothing = np.zeros(0, np.float32)
+    inputs = {"x": np.eye(size, dtype=np.float32).reshape(1, size, 1, size)}
+    if node.opset > 10:
+        inputs["roi"] = nothing
+    if by_size:
+        inputs |= {"scales": nothing, "sizes": np.array([1, size, 1, target], np.int64)}
+    else:
+        inputs["scales"] = np.array([1, 1, 1, target], np.float32)
+    probe = onnx.NodeProto(op_type=node.proto.op_type, input=inputs, output=["y"])
+    probe.attribute.extend(a for a in node.proto.attribute if a.name not in ("axes", "scales"))
+    if node.opset < 9:
+        probe.attribute.append(helper.make_attribute("scales", inputs.pop(probe.input.pop()).tolist()))
+    return evaluate(probe, node.opsets, list(inputs.values()))[0].reshape(size, -1)
+
+
+def _nearest(node: Node, picks: dict[int, Array]) -> Expr:
+    shape, result = node.shape(), node[0]
+    repeats = all(
+        np.array_equal(picked, np.arange(shape[axis]).repeat(len(picked) // shape[axis]))
+        for axis, picked in picks.items()
+    )
+    if picks and repeats and len(shape) == 4 and set(picks) <= {2, 3}:
+        size = [len(picks[axis]) if axis in picks else shape[axis] for axis in (2, 3)]
+        # Sampling at pixel centres keeps float rounding away from the boundaries between them.
+        return op.image.resize2d(result, size, None, "NCHW", "nearest_neighbor", "half_pixel", "round")
+    for axis, picked in picks.items():
+        result = op.take(result, constant(picked), axis)
+    return result
+
+
+def _interpolated(node: Node, data: Expr, axis: int, mix: Array) -> Expr:
+    taps = np.argsort(mix == 0, axis=0, kind="stable")[: np.count_nonzero(mix, axis=0).max()]
+    weights = np.take_along_axis(mix, taps, axis=0)
+    shape = [-1 if other == axis else 1 for other in range(len(node.shape()))]
+    terms = [
+        op.multiply(op.take(data, constant(tap), axis), constant(weight.reshape(shape), node.dtype()))
+        for tap, weight in zip(taps, weights, strict=True)
+    ]
+    return node.graph.emit(functools.reduce(op.add, terms))
+
+
+CONVERTERS: dict[str, Converter] = {"Resize": _resize, "Upsample": _resize}

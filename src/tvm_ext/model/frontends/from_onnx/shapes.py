@@ -1,0 +1,120 @@
+"""Operators that rearrange or select elements."""
+
+import itertools
+import math
+
+import numpy as np
+from tvm.relax import op
+
+from tvm_ext.model.frontends.from_onnx.node import Converter, Node, UnsupportedError
+from tvm_ext.model.frontends.nodes import Expr, constant
+
+
+def _reshape(node: Node) -> Expr:
+    before, sizes = node.shape(), node.setting("shape", 1)
+    if not node.attribute("allowzero"):
+        sizes = [before[axis] if size == 0 else size for axis, size in enumerate(sizes)]
+    known = math.prod(size for size in sizes if size != -1)
+    after = [math.prod(before) // max(known, 1) if size == -1 else size for size in sizes]
+    if math.prod(after) != math.prod(before):
+        raise UnsupportedError(f"a tensor of shape {before} does not fit the shape {tuple(sizes)}")
+    return op.reshape(node[0], after)
+
+
+def _flatten(node: Node) -> Expr:
+    shape, axis = node.shape(), node.attribute("axis", 1)
+    return op.reshape(node[0], (math.prod(shape[:axis]), math.prod(shape[axis:])))
+
+
+def _squeeze(node: Node) -> Expr:
+    return op.reshape(node[0], _stand_in(node).squeeze(tuple(node.setting("axes", 1, ())) or None).shape)
+
+
+def _unsqueeze(node: Node) -> Expr:
+    return op.reshape(
+        node[0], np.expand_dims(_stand_in(node), np.ravel(node.setting("axes", 1)).tolist()).shape
+    )
+
+
+def _stand_in(node: Node) -> np.ndarray[tuple[int, ...], np.dtype[np.bool_]]:
+    """An array of the input's shape that takes no memory."""
+    return np.broadcast_to(np.False_, node.shape())
+
+
+def concat(node: Node) -> Expr:
+    parts = [node[index] for index in range(len(node.inputs)) if math.prod(node.shape(index))]
+    return op.concat(parts, node.attribute("axis") % len(node.shape()))
+
+
+def _slice(node: Node) -> Expr:
+    starts, ends = node.setting("starts", 1), node.setting("ends", 2)
+    axes, steps = node.setting("axes", 3, range(len(starts))), node.setting("steps", 4, [1] * len(starts))
+    result, shape = node[0], node.shape()
+    for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
+        # Unlike Python, ONNX starts a backward slice at element 0 if it is told to start before that.
+        kept = range(shape[axis])[max(start, -shape[axis]) : end : step]
+        result = _select(result, axis % len(shape), kept, shape[axis])
+    return result
+
+
+def _select(data: Expr, axis: int, kept: range, size: int) -> Expr:
+    if kept == range(size):
+        return data
+    if kept.step < 0:
+        return op.take(data, constant(kept, np.int64), axis)
+    return op.strided_slice(data, [axis], [kept.start], [max(kept.start, kept.stop)], [kept.step])
+
+
+def _split(node: Node) -> list[Expr]:
+    axis = node.attribute("axis", 0) % len(node.shape())
+    size, count = node.shape()[axis], len(node.proto.output)
+    lengths = node.setting("split", 1) or [math.ceil(size / count)] * count
+    bounds = itertools.pairwise(itertools.accumulate(lengths, initial=0))
+    return [_select(node[0], axis, range(start, min(end, size)), size) for start, end in bounds]
+
+
+def _gather(node: Node) -> Expr:
+    # Wrapping serves negative indices, and keeps a bad one from reading outside the table.
+    return op.take(node[0], node[1], node.attribute("axis", 0) % len(node.shape()), mode="wrap")
+
+
+def _pad(node: Node) -> Expr:
+    shape, pads = node.shape(), node.setting("pads", 1)
+    axes = [axis % len(shape) for axis in node.setting("axes", 3, range(len(shape)))]
+    mode, result, widths = node.attribute("mode", "constant"), node[0], [0] * 2 * len(shape)
+    for axis, before, after in zip(axes, pads[: len(axes)], pads[len(axes) :], strict=True):
+        kept = range(max(0, -before), shape[axis] - max(0, -after))
+        result = _select(result, axis, kept, shape[axis])
+        width = max(0, before), max(0, after)
+        if mode == "constant":
+            widths[2 * axis : 2 * axis + 2] = width
+        elif any(width):
+            result = op.take(result, constant(np.pad(np.arange(len(kept)), width, mode)), axis)
+    fill = np.ravel(node.setting("value", 2, 0.0))
+    return (
+        op.nn.pad(result, widths, pad_value=float(fill[0]) if fill.size else 0.0) if any(widths) else result
+    )
+
+
+def _dropout(node: Node) -> Expr:
+    if node.has(2) and node.array(2):
+        raise UnsupportedError("it is in training mode")
+    return node[0]
+
+
+CONVERTERS: dict[str, Converter] = {
+    "Concat": concat,
+    "Dropout": _dropout,
+    "Expand": lambda node: op.broadcast_to(
+        node[0], np.broadcast_shapes(node.shape(), node.array(1).tolist())
+    ),
+    "Flatten": _flatten,
+    "Gather": _gather,
+    "Pad": _pad,
+    "Reshape": _reshape,
+    "Slice": _slice,
+    "Split": _split,
+    "Squeeze": _squeeze,
+    "Transpose": lambda node: op.permute_dims(node[0], node.attribute("perm")),
+    "Unsqueeze": _unsqueeze,
+}

@@ -1,0 +1,20 @@
+"""Running a Relax module on the host."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import tvm
+from tvm import relax
+
+from tvm_ext.runtime.array_files import Array
+
+
+def compile_for_host(module: tvm.IRModule) -> Callable[[Sequence[Array]], list[Array]]:
+    """The module's main function, from a list of arrays to a list of arrays."""
+    machine = relax.VirtualMachine(tvm.compile(module, "llvm"), tvm.cpu())
+
+    def run(arguments: Sequence[Array]) -> list[Array]:
+        result = machine["main"](*(tvm.runtime.tensor(np.asarray(array, order="C")) for array in arguments))
+        return [tensor.numpy() for tensor in ([result] if hasattr(result, "numpy") else result)]
+
+    return run
