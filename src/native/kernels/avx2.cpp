@@ -10,6 +10,17 @@ namespace {
 
 constexpr int kLanes = 8;
 
+// Stops the compiler from loading a weight again for each row, and from regrouping sums until they spill.
+__m256i in_register(__m256i value) {
+  asm("" : "+x"(value));
+  return value;
+}
+
+// The floating-point form is a plain load; on AMD CPUs the integer one also occupies an arithmetic unit.
+__m256i broadcast(const uint8_t* pair) {
+  return _mm256_castps_si256(_mm256_broadcast_ss(reinterpret_cast<const float*>(pair)));
+}
+
 // A packed fragment of weights is [pair of inputs][output][2].
 template <int kWidth>
 struct Avx2 {
@@ -40,26 +51,34 @@ struct Avx2 {
 
   template <int kTileRows>
   static void multiply(const Product& product, const Row* rows) {
-    __m256i sums[kTileRows][kVectors] = {};
+    __m256i sums[kTileRows][kVectors];
     const uint8_t* inputs[kTileRows];
-    for (int r = 0; r < kTileRows; ++r) inputs[r] = product.inp + rows[r].inp;
-    for (const Term* term = product.terms; term != product.terms + product.term_count; ++term) {
-      const auto* weights = reinterpret_cast<const __m256i*>(product.wgt + term->wgt);
+#pragma GCC unroll 8
+    for (int r = 0; r < kTileRows; ++r) {
+      inputs[r] = product.inp + rows[r].inp;
+      for (int v = 0; v < kVectors; ++v) sums[r][v] = _mm256_setzero_si256();
+    }
+    const Term* term = product.terms;
+    do {
+      const auto* packed = reinterpret_cast<const __m256i*>(product.wgt + term->wgt);
 #pragma GCC unroll 8
       for (int pair = 0; pair < kPairs; ++pair) {
+        __m256i weights[kVectors];
+        for (int v = 0; v < kVectors; ++v) weights[v] = in_register(packed[pair * kVectors + v]);
+#pragma GCC unroll 8
         for (int r = 0; r < kTileRows; ++r) {
-          const __m256i input = _mm256_broadcastd_epi32(_mm_loadu_si32(inputs[r] + term->inp + 4 * pair));
+          const __m256i input = broadcast(inputs[r] + term->inp + 4 * pair);
           for (int v = 0; v < kVectors; ++v) {
-            sums[r][v] = _mm256_add_epi32(sums[r][v], _mm256_madd_epi16(input, weights[pair * kVectors + v]));
-            // Stops the compiler from regrouping the sum, which would spill the products to memory.
-            asm("" : "+x"(sums[r][v]));
+            sums[r][v] = in_register(_mm256_add_epi32(sums[r][v], _mm256_madd_epi16(input, weights[v])));
           }
         }
       }
-    }
+    } while (++term != product.terms + product.term_count);
+    int32_t* const acc = product.acc;
+#pragma GCC unroll 8
     for (int r = 0; r < kTileRows; ++r) {
-      auto* acc = reinterpret_cast<__m256i*>(product.acc + rows[r].acc);
-      for (int v = 0; v < kVectors; ++v) acc[v] = _mm256_add_epi32(acc[v], sums[r][v]);
+      auto* totals = reinterpret_cast<__m256i*>(acc + rows[r].acc);
+      for (int v = 0; v < kVectors; ++v) totals[v] = _mm256_add_epi32(totals[v], sums[r][v]);
     }
   }
 

@@ -1,11 +1,13 @@
 // Plain loops, shaped so that compilers vectorise them for any CPU.
+#include <cstring>
+
 #include "kernel.h"
 #include "lanewise.h"
 
 namespace vta {
 namespace {
 
-// Weights become int16 and keep their order, so that each output is a dot product of neighbours.
+// A packed fragment is int16 [input][output], so that one input scales a whole vector of weights.
 template <int kWidth>
 void pack_wgt(uint8_t* packed, const uint8_t* data, size_t pitch) {
   for (int j = 0; j < kWidth; ++j) {
@@ -18,17 +20,17 @@ void pack_wgt(uint8_t* packed, const uint8_t* data, size_t pitch) {
 template <int kWidth>
 void multiply(const Product& product, const Row* rows, size_t count) {
   for (const Row* row = rows; row != rows + count; ++row) {
-    uint32_t sums[kWidth] = {};
+    uint32_t sums[kWidth];  // Unsigned, so that they wrap.
+    std::memcpy(sums, product.acc + row->acc, sizeof(sums));
     for (const Term* term = product.terms; term != product.terms + product.term_count; ++term) {
       const auto* inputs = reinterpret_cast<const int16_t*>(product.inp + row->inp + term->inp);
       const auto* weights = reinterpret_cast<const int16_t*>(product.wgt + term->wgt);
       for (int k = 0; k < kWidth; ++k) {
-#pragma GCC unroll 1
+#pragma GCC unroll 1  // Leaves a loop for the vectoriser.
         for (int j = 0; j < kWidth; ++j) sums[j] += inputs[k] * weights[k * kWidth + j];
       }
     }
-    auto* acc = reinterpret_cast<uint32_t*>(product.acc + row->acc);
-    for (int j = 0; j < kWidth; ++j) acc[j] += sums[j];
+    std::memcpy(product.acc + row->acc, sums, sizeof(sums));
   }
 }
 
