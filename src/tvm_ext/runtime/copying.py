@@ -1,6 +1,8 @@
 """Copies between arrays of any strides."""
 
+import importlib
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,11 +13,26 @@ from tvm_ext.hw.encoding import Bytes
 Array = npt.NDArray[Any]
 
 _ALIGNMENT_BYTES = 64  # A cache line, and what TVM's functions ask of their arguments.
+_SMALL_BYTES = 2048  # Up to here NumPy wins, because it starts sooner.
+
+
+def _find_native_copy() -> Callable[[Array, Array], None] | None:
+    try:
+        native: Callable[[Array, Array], None] = importlib.import_module("tvm_ext.runtime._strided").copy
+    except ImportError:
+        return None  # A board may have only the Python sources.
+    return native
+
+
+_native_copy = _find_native_copy()
 
 
 def copy(target: Array, source: Array) -> None:
     """Copy between arrays of one shape and type that do not overlap."""
-    target[...] = source
+    if _native_copy and source.nbytes > _SMALL_BYTES:
+        _native_copy(target, source)
+    else:
+        target[...] = source
 
 
 def copy_to_bytes(target: Bytes, source: Array) -> None:
