@@ -48,6 +48,7 @@ class Fault(IntEnum):
     BUS_ERROR = 3
     DEADLOCK = 4
     NO_FINISH = 5
+    SHIFT_RANGE = 6
 
 
 def describe_fault(code: int, instruction: int) -> str:
@@ -58,6 +59,7 @@ def describe_fault(code: int, instruction: int) -> str:
         Fault.BUS_ERROR: "memory refused an address",
         Fault.DEADLOCK: "deadlock: an instruction waits for a token that is never sent",
         Fault.NO_FINISH: "the stream ended without FINISH",
+        Fault.SHIFT_RANGE: "a shift amount lies outside -31 to 31",
     }
     return causes.get(code, f"unknown fault {code}")
 

@@ -1,0 +1,74 @@
+"""The AXI read channels, shared by fetch, load and compute."""
+
+from typing import Any
+
+from amaranth import Module, Mux, Signal
+from amaranth.lib import stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from tvm_ext.hw.rtl.axi import READ_BUS, send_address
+from tvm_ext.hw.rtl.idioms import any_of, moves
+from tvm_ext.hw.rtl.layouts import BURST, BURST_BEATS, READER, WORD_BITS
+from tvm_ext.hw.rtl.queue import Queue
+
+_BURSTS_IN_FLIGHT = 16
+# More would hide a longer latency, but would make an urgent read wait behind more words.
+_BEATS_IN_FLIGHT = 32
+
+
+class ReadPort(wiring.Component):
+    """Keeps several bursts in flight, and serves the lowest-numbered client first.
+
+    Words come back in order, so a client must ask only for what it can soon take. While `halt` is set,
+    no burst starts and arriving words are dropped.
+    """
+
+    def __init__(self, clients: int) -> None:
+        super().__init__(
+            {
+                "clients": In(READER).array(clients),
+                "bus": Out(READ_BUS),
+                "halt": In(1),
+                "busy": Out(1),
+                "error": Out(1),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        bus = self.bus
+        m.submodules.owners = owners = Queue(range(len(self.clients)), _BURSTS_IN_FLIGHT)
+        chosen = self._arbitrate(m, owners.input.payload)
+        beats = Signal(range(_BEATS_IN_FLIGHT + BURST_BEATS))
+        allowed = ~self.halt & owners.input.ready & (beats < _BEATS_IN_FLIGHT)
+        out_of_reach = send_address(m, bus, "ar", chosen, allowed)
+
+        arrives = bus.rvalid & bus.rready
+        m.d.comb += [owners.input.valid.eq(moves(chosen)), owners.output.ready.eq(arrives & bus.rlast)]
+        m.d.sync += [
+            beats.eq(beats + Mux(moves(chosen), chosen.payload.last_beat + 1, 0) - arrives),
+            self.error.eq(out_of_reach | (arrives & bus.rresp[1])),
+        ]
+        holding = self._deliver(m, owners.output.payload)
+        m.d.comb += self.busy.eq(owners.output.valid | holding)
+        return m
+
+    def _arbitrate(self, m: Module, owner: Signal) -> Any:
+        chosen = stream.Signature(BURST).create(path=("chosen",))
+        for number, client in enumerate(self.clients):
+            with (m.Elif if number else m.If)(client.bursts.valid):
+                wiring.connect(m, wiring.flipped(client.bursts), wiring.flipped(chosen))
+                m.d.comb += owner.eq(number)
+        return chosen
+
+    def _deliver(self, m: Module, owner: Signal) -> Any:
+        """Register each arriving word for its owner. Returns whether one is waiting there."""
+        word = Signal(WORD_BITS, reset_less=True)
+        streams = [client.words for client in self.clients]
+        m.d.comb += [words.payload.eq(word) for words in streams]
+        m.d.comb += self.bus.rready.eq(self.halt | ~any_of(words.valid & ~words.ready for words in streams))
+        with m.If(self.bus.rready):
+            m.d.sync += word.eq(self.bus.rdata)
+            for number, words in enumerate(streams):
+                m.d.sync += words.valid.eq(self.bus.rvalid & ~self.halt & (owner == number))
+        return any_of(words.valid for words in streams)

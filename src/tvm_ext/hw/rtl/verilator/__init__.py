@@ -1,0 +1,5 @@
+"""Running the core's Verilog under Verilator."""
+
+from tvm_ext.hw.rtl.verilator.harness import Harness
+
+__all__ = ["Harness"]
