@@ -1,6 +1,52 @@
 """Compile, simulate, check and tune for the VTA accelerator on stock Apache TVM."""
 
-from tvm_ext.errors import Error
-from tvm_ext.hw import Hardware
+import importlib
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["Error", "Hardware"]
+from tvm_ext.errors import Error
+
+if TYPE_CHECKING:
+    from tvm_ext import schedule
+    from tvm_ext.api import build
+    from tvm_ext.hw import Hardware
+    from tvm_ext.runtime.capturing import capture
+    from tvm_ext.runtime.devices import open_device
+    from tvm_ext.runtime.kernel import Kernel
+    from tvm_ext.runtime.profiler import profile
+    from tvm_ext.schedule import Schedule
+
+__all__ = [
+    "Error",
+    "Hardware",
+    "Kernel",
+    "Schedule",
+    "build",
+    "capture",
+    "open_device",
+    "profile",
+    "schedule",
+]
+
+# Names are imported on first use, so that importing this package needs no TVM.
+_SUBPACKAGES = ("blas", "codegen", "hw", "runtime", "schedule")
+_HOMES = {
+    "Hardware": "hw",
+    "Kernel": "runtime.kernel",
+    "Schedule": "schedule",
+    "build": "api",
+    "capture": "runtime.capturing",
+    "open_device": "runtime.devices",
+    "profile": "runtime.profiler",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBPACKAGES:
+        return importlib.import_module(f"{__name__}.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,66 @@
+"""Hand placed operations and their tokens to the runtime's assembler."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from tvm_ext.codegen.linking.fold import Folded, Usage, fold
+from tvm_ext.codegen.linking.placed import Placed
+from tvm_ext.codegen.linking.tokens import Queue, Time, Tokens
+from tvm_ext.codegen.lowering.spacing import least_distance
+from tvm_ext.codegen.ops import Action, Compute, Pattern, Transfer
+from tvm_ext.hw import AluOp, Hardware, Memory
+from tvm_ext.runtime.assembler import Assembler
+from tvm_ext.runtime.program import Stream
+
+
+def assemble(ops: Sequence[Placed], tokens: Tokens, hw: Hardware) -> Stream:
+    pops: dict[Time, list[Queue]] = defaultdict(list)
+    pushes: dict[Time, list[Queue]] = defaultdict(list)
+    for queue, sent in tokens.items():
+        for token in sent:
+            pushes[token.pushed].append(queue)
+            pops[token.popped].append(queue)
+    folds, assembler = _fold_all(ops, hw), Assembler(hw)
+    for time in sorted({*range(len(ops)), *pops}):
+        for queue in pops.get(time, ()):
+            assembler.pop(*queue)
+        if time == int(time):
+            placed = ops[int(time)]
+            if isinstance(placed.op, Transfer):
+                _transfer(assembler, placed.op, placed)
+            else:
+                _compute(assembler, placed.op, placed, folds[_fold_key(placed.op, hw)])
+        for queue in pushes.get(time, ()):
+            assembler.push(*queue)
+    return assembler.finish()
+
+
+def _fold_key(op: Compute, hw: Hardware) -> tuple[Pattern, int]:
+    return op.pattern, least_distance(op.action, hw.core)
+
+
+def _fold_all(ops: Sequence[Placed], hw: Hardware) -> dict[tuple[Pattern, int], list[Folded]]:
+    uses = defaultdict(list)
+    for placed in ops:
+        if isinstance(placed.op, Compute):
+            uses[_fold_key(placed.op, hw)].append(placed.addresses)
+    return {key: fold(*key, Usage(len(places), len(set(places))), hw) for key, places in uses.items()}
+
+
+def _transfer(assembler: Assembler, op: Transfer, placed: Placed) -> None:
+    where, (columns, rows, stride, pads) = (placed.tensor, op.address, placed.addresses[0]), op.shape
+    if op.memory == Memory.OUT:
+        assembler.store(*where, x_size=columns, y_size=rows, x_stride=stride, source=placed.source)
+    else:
+        assembler.load(
+            op.memory, *where, x_size=columns, y_size=rows, x_stride=stride, pads=pads, source=placed.source
+        )
+
+
+def _compute(assembler: Assembler, op: Compute, placed: Placed, instructions: list[Folded]) -> None:
+    for relative, outer, inner in instructions:
+        uops = relative + placed.addresses
+        if op.action in (Action.GEMM, Action.RESET):
+            assembler.gemm(uops, outer, inner, reset=op.action is Action.RESET, source=placed.source)
+        else:
+            assembler.alu(AluOp[op.action.name], uops, outer, inner, imm=op.imm, source=placed.source)

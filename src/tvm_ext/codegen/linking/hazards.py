@@ -1,0 +1,94 @@
+"""For each operation, the latest operation of each other module that must finish first."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+
+from tvm_ext.codegen.linking.placed import Placed
+from tvm_ext.codegen.ops import DST, SRC, WGT, Action, Compute, Entries, Transfer, grid
+from tvm_ext.hw import Geometry, Memory, Module
+from tvm_ext.runtime.program import Role, Tensor
+
+Needs = dict[tuple[Module, Module], dict[int, int]]
+"""For each (sender, receiver) of modules: the operation that each receiving operation waits for."""
+
+_WORKSPACE = "workspace"
+
+
+class _Access(NamedTuple):
+    space: Hashable
+    entries: slice | Entries
+    writes: bool
+
+
+def find_hazards(ops: Sequence[Placed], tensors: Sequence[Tensor], geometry: Geometry) -> Needs:
+    """Exact to the element. ACC and OUT count as one memory, so that a stream is safe on every core."""
+    spaces = _Spaces(ops, tensors, geometry)
+    latest: dict[Hashable, dict[tuple[Module, bool], npt.NDArray[np.int32]]] = {
+        space: {} for space in spaces.sizes
+    }
+    needs: Needs = {(sender, receiver): {} for sender in Module for receiver in Module if sender != receiver}
+    for index, placed in enumerate(ops):
+        module = placed.module
+        for space, entries, writes in spaces.accesses(placed):
+            records = latest[space]
+            for (other, other_writes), record in records.items():
+                if other != module and (writes or other_writes):
+                    earlier = int(record[entries].max())
+                    if earlier > needs[other, module].get(index, -1):
+                        needs[other, module][index] = earlier
+            if (module, writes) not in records:
+                records[module, writes] = np.full(spaces.sizes[space], -1, np.int32)
+            records[module, writes][entries] = index
+    return needs
+
+
+class _Spaces:
+    """The memories that modules share: three SRAMs, and the DRAM that this launch stores to."""
+
+    def __init__(self, ops: Sequence[Placed], tensors: Sequence[Tensor], geometry: Geometry) -> None:
+        self._tensors, self._geometry = tensors, geometry
+        self._unit = min(geometry.element_bytes(memory) for memory in (Memory.INP, Memory.WGT))
+        self.sizes: dict[Hashable, int] = {
+            m.name: geometry.depth(m) for m in (Memory.INP, Memory.WGT, Memory.ACC)
+        }
+        stored = {self._space(placed.tensor) for placed in ops if placed.module == Module.STORE}
+        for number, tensor in enumerate(tensors):
+            if (space := self._space(number)) in stored:
+                end = -(-(tensor.offset + tensor.size_bytes) // self._unit)
+                self.sizes[space] = max(self.sizes.get(space, 0), end)
+
+    def accesses(self, placed: Placed) -> Iterator[_Access]:
+        op, addresses = placed.op, placed.addresses
+        if isinstance(op, Compute):
+            yield _Access(Memory.ACC.name, _entries(op, DST, addresses), writes=True)
+            if op.action is Action.GEMM:
+                yield _Access(Memory.INP.name, _entries(op, SRC, addresses), writes=False)
+                yield _Access(Memory.WGT.name, _entries(op, WGT, addresses), writes=False)
+            return
+        stores = op.memory == Memory.OUT
+        yield _Access(
+            op.place.tile.memory.name, slice(addresses[0], addresses[0] + op.shape.sram_size), not stores
+        )
+        if (space := self._space(placed.tensor)) in self.sizes:
+            yield _Access(space, self._dram_entries(op, self._tensors[placed.tensor]), stores)
+
+    def _space(self, number: int) -> Hashable:
+        return _WORKSPACE if self._tensors[number].role is Role.WORKSPACE else number
+
+    def _dram_entries(self, op: Transfer, tensor: Tensor) -> slice | Entries:
+        scale = self._geometry.element_bytes(op.memory) // self._unit
+        start, width = tensor.offset // self._unit + op.address * scale, op.shape.columns * scale
+        if op.shape.rows == 1:
+            return slice(start, start + width)
+        return grid(start, [(op.shape.rows, op.shape.stride * scale), (width, 1)])
+
+
+def _entries(op: Compute, operand: int, addresses: tuple[int, int, int]) -> slice | Entries:
+    entries = op.pattern.entries(operand)
+    first, count = int(entries[0]), len(entries)
+    if entries[-1] == first + count - 1:
+        return slice(addresses[operand] + first, addresses[operand] + first + count)
+    return entries + addresses[operand]

@@ -1,0 +1,138 @@
+"""Join lowered functions and host steps into a `Program`, with neighbouring functions in one launch."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from tvm_ext.codegen.linking.allocate import Allocator
+from tvm_ext.codegen.linking.assemble import assemble
+from tvm_ext.codegen.linking.hazards import find_hazards
+from tvm_ext.codegen.linking.placed import Placed
+from tvm_ext.codegen.linking.tokens import place_tokens
+from tvm_ext.codegen.ops import Lowered, Op, Transfer
+from tvm_ext.errors import CompileError
+from tvm_ext.hw import Hardware, Memory
+from tvm_ext.runtime.program import HostStep, Program, Role, Stream, Tensor
+
+_OPS_PER_LAUNCH = 200_000
+"""Functions stop joining a launch here, well before its stream outgrows a board's largest allocation."""
+
+
+@dataclass(frozen=True)
+class Call:
+    """A lowered function applied to tensors of the program. `name` goes before its blocks' names."""
+
+    lowered: Lowered
+    arguments: tuple[int, ...]
+    name: str = ""
+
+
+@dataclass(frozen=True)
+class _Part:
+    call: Call
+    ops: tuple[Op, ...]
+    numbers: list[int]
+
+
+def link(
+    name: str,
+    hw: Hardware,
+    tensors: Sequence[Tensor],
+    parameters: Sequence[int],
+    steps: Sequence[Call | HostStep],
+) -> Program:
+    """The functions' own intermediates and constants are added after `tensors`."""
+    table = _Table(tensors, hw)
+    parts = [part for step in steps for part in table.expand(step)]
+    linked: list[Stream | HostStep] = []
+    for on_host, group in itertools.groupby(parts, key=lambda part: isinstance(part, HostStep)):
+        neighbours = list(group)
+        if on_host:
+            linked += (part for part in neighbours if isinstance(part, HostStep))
+        else:
+            launches = _launches([part for part in neighbours if isinstance(part, _Part) and part.ops])
+            linked += (_link_launch(launch, table.tensors, hw) for launch in launches)
+    return Program(name, hw, tuple(table.tensors), tuple(parameters), tuple(linked))
+
+
+def link_alone(lowered: Lowered, hw: Hardware, parameters: Sequence[Tensor] | None = None) -> Program:
+    """A program of one function. `parameters` replaces its own, to give them other layouts."""
+    numbers = tuple(range(lowered.parameter_count))
+    tensors = lowered.tensors[: len(numbers)] if parameters is None else parameters
+    return link(lowered.name, hw, tensors, numbers, [Call(lowered, numbers)])
+
+
+def _launches(parts: list[_Part]) -> Iterator[list[_Part]]:
+    launch: list[_Part] = []
+    for part in parts:
+        if launch and sum(len(one.ops) for one in (*launch, part)) > _OPS_PER_LAUNCH:
+            yield launch
+            launch = []
+        launch.append(part)
+    if launch:
+        yield launch
+
+
+def _link_launch(parts: list[_Part], tensors: list[Tensor], hw: Hardware) -> Stream:
+    allocator, placed = Allocator(hw.geometry), list[Placed]()
+    for part in parts:
+        addresses = allocator.allocate(part.ops, part.call.lowered.buffer_depth)
+        prefix = f"{part.call.name}/" if part.call.name else ""
+        for op in part.ops:
+            places = (op.place, None, None) if isinstance(op, Transfer) else (op.dst, op.src, op.wgt)
+            dst, src, wgt = (addresses[place.tile] + place.offset if place else 0 for place in places)
+            tensor = part.numbers[op.tensor] if isinstance(op, Transfer) else -1
+            placed.append(Placed(op, prefix + op.source, (dst, src, wgt), tensor))
+    hazards = find_hazards(placed, tensors, hw.geometry)
+    return assemble(placed, place_tokens(hazards, [one.module for one in placed], hw.core.token_limit), hw)
+
+
+class _Table:
+    """The program's tensors, growing as calls bring their own."""
+
+    def __init__(self, tensors: Sequence[Tensor], hw: Hardware) -> None:
+        self.tensors = list(tensors)
+        self._alignment = max(map(hw.geometry.element_bytes, Memory))
+        self._constants: dict[bytes, int] = {}
+        # Calls run one after another, so their intermediates can all start at the same place.
+        ends = (tensor.offset + tensor.size_bytes for tensor in tensors if tensor.role is Role.WORKSPACE)
+        self._scratch_start = max(ends, default=0)
+
+    def expand(self, step: Call | HostStep) -> Iterator[_Part | HostStep]:
+        if isinstance(step, HostStep):
+            yield step
+            return
+        numbers = self._bind(step)
+        for inner in step.lowered.steps:
+            if isinstance(inner, HostStep):
+                tensors, writes = (
+                    tuple(numbers[n] for n in group) for group in (inner.tensors, inner.writes)
+                )
+                yield replace(inner, tensors=tensors, writes=writes)
+            else:
+                yield _Part(step, inner, numbers)
+
+    def _bind(self, call: Call) -> list[int]:
+        count = call.lowered.parameter_count
+        for parameter, number in zip(call.lowered.tensors[:count], call.arguments, strict=True):
+            self._check_argument(call, parameter, self.tensors[number])
+        numbers, offset = list(call.arguments), self._scratch_start
+        for tensor in call.lowered.tensors[count:]:
+            number = len(self.tensors)
+            if tensor.data is not None:
+                number = self._constants.setdefault(tensor.data.tobytes(), number)
+            else:
+                tensor = replace(tensor, offset=offset + -offset % self._alignment)
+                offset = tensor.offset + tensor.size_bytes
+            self.tensors += [tensor] * (number == len(self.tensors))
+            numbers.append(number)
+        return numbers
+
+    def _check_argument(self, call: Call, parameter: Tensor, argument: Tensor) -> None:
+        has_layout = not parameter.layout or argument.layout[-len(parameter.layout) :] == parameter.layout
+        if argument.size_bytes != parameter.size_bytes or not (has_layout or argument.data is not None):
+            raise CompileError(
+                f"{call.name or call.lowered.name} takes {parameter.name} as {parameter.size_bytes} bytes with "
+                f"the layout {parameter.layout}, but {argument.name} is {argument.size_bytes} bytes with "
+                f"{argument.layout}. Give the tensor the parameter's size and layout."
+            )

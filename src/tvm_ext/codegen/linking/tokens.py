@@ -1,0 +1,92 @@
+"""Choose the tokens that enforce a launch's hazards, leaving out each one that the others imply."""
+
+import bisect
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tvm_ext.codegen.linking.hazards import Needs
+from tvm_ext.hw import Module
+
+Time = float
+"""An operation's index. Just before an operation, at a fraction, stands a compute NOP that relays a token."""
+
+_SIDES = (Module.LOAD, Module.STORE)
+_JUST_BEFORE = 0.5
+
+
+class Token(NamedTuple):
+    pushed: Time
+    popped: Time
+
+
+Queue = tuple[Module, Module]
+Tokens = dict[Queue, list[Token]]
+_Waits = dict[Queue, dict[Time, Time]]
+
+
+def place_tokens(hazards: Needs, modules: Sequence[Module], limit: int | None) -> Tokens:
+    """`modules` gives each operation's module, and `limit` the most tokens that a queue can hold."""
+    queues = [queue for side in _SIDES for queue in ((side, Module.COMPUTE), (Module.COMPUTE, side))]
+    waits: _Waits = {queue: {time: need for time, need in hazards[queue].items()} for queue in queues}  # noqa: C416
+    computes = [index for index, module in enumerate(modules) if module == Module.COMPUTE]
+    for sender, receiver in (_SIDES, _SIDES[::-1]):
+        _relay(waits, sender, receiver, _essential(dict(hazards[sender, receiver].items())), computes)
+    while True:
+        tokens = {queue: _essential(waits[queue]) for queue in queues}
+        if limit is None or not any(_rein_in(queue, tokens, waits, limit) for queue in queues):
+            return tokens
+
+
+def _essential(waits: dict[Time, Time]) -> list[Token]:
+    """Modules run in order, so waiting for an operation also waits for all before it."""
+    tokens: list[Token] = []
+    for popped, pushed in sorted(waits.items()):
+        if not tokens or pushed > tokens[-1].pushed:
+            tokens.append(Token(pushed, popped))
+    return tokens
+
+
+def _wait(waits: dict[Time, Time], popped: Time, pushed: Time) -> None:
+    waits[popped] = max(waits.get(popped, -1), pushed)
+
+
+def _relay(waits: _Waits, sender: Module, receiver: Module, needs: list[Token], computes: list[int]) -> None:
+    """Load and store share no queue, so order them through compute, by a token that it takes anyway if possible."""
+    inbound = _essential(waits[sender, Module.COMPUTE])
+    for earlier, later in needs:
+        first = bisect.bisect_left(inbound, (earlier, -1))
+        if first < len(inbound) and inbound[first].popped < later:
+            through = inbound[first].popped
+        else:
+            previous = bisect.bisect_left(computes, later) - 1
+            between = previous >= 0 and computes[previous] > earlier
+            through = computes[previous] if between else later - _JUST_BEFORE
+            _wait(waits[sender, Module.COMPUTE], through, earlier)
+            inbound.insert(first, Token(earlier, through))
+        _wait(waits[Module.COMPUTE, receiver], later, through)
+
+
+def _rein_in(queue: Queue, tokens: Tokens, waits: _Waits, limit: int) -> bool:
+    """Keep a sender from running more than `limit` tokens ahead. Returns whether that took any change."""
+    forward, backward = tokens[queue], tokens[queue[1], queue[0]]
+    popped, back_popped = [token.popped for token in forward], [token.popped for token in backward]
+    known: Time = -1
+    changed = False
+    for number in range(limit, len(forward)):
+        pushed, overdue = forward[number].pushed, forward[number - limit]
+        if heard := bisect.bisect_right(back_popped, pushed):
+            known = max(known, backward[heard - 1].pushed)
+        if known >= overdue.popped:
+            continue
+        if overdue.popped > pushed:
+            # All these tokens are sent before the first is taken, so one can stand for them all.
+            _wait(
+                waits[queue],
+                overdue.popped,
+                forward[bisect.bisect_left(forward, (overdue.popped, -1)) - 1].pushed,
+            )
+            return True
+        known = popped[min(number - limit // 2, bisect.bisect_left(popped, pushed)) - 1]
+        _wait(waits[queue[1], queue[0]], pushed, known)
+        changed = True
+    return changed

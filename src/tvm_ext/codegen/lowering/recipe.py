@@ -1,0 +1,191 @@
+"""Turn a machine expression into two-address steps on registers, each of which is a whole tile."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+
+from tvm_ext.codegen.ir.values import INT32
+from tvm_ext.codegen.lowering.machine import Alu, Dot, Entry, Immediate, Node, Scaled, Sum
+from tvm_ext.codegen.lowering.nests import TARGET
+from tvm_ext.codegen.ops import Action
+from tvm_ext.hw import Hardware, Memory
+
+
+@dataclass(frozen=True)
+class Operand:
+    """A slot as seen from an SRAM. One that lies in DRAM is loaded there first."""
+
+    slot: int
+    memory: Memory = Memory.ACC
+
+
+@dataclass(frozen=True)
+class Temporary:
+    number: int
+
+
+@dataclass(frozen=True)
+class Table:
+    """One constant element: `value` in every lane of ACC, or along the diagonal of WGT."""
+
+    value: int
+    memory: Memory
+
+
+Register = Operand | Temporary | Table
+
+
+@dataclass(frozen=True)
+class Step:
+    action: Action
+    dst: Register
+    src: Register | None = None
+    wgt: Register | None = None
+    imm: int | None = None
+
+
+@dataclass(frozen=True)
+class Save:
+    """Store the low byte of each lane in one byte plane of the target."""
+
+    src: Register
+    plane: int
+
+
+Recipe = tuple[Step | Save, ...]
+
+_COMMUTATIVE = (Action.MIN, Action.MAX, Action.MUL)
+_BYTE_BITS = 8
+
+
+class Cook:
+    """Writes the recipe for one expression.
+
+    `in_dram` are the slots that must be loaded. `spent` are those that no later statement is known to
+    read: they are copied first, because `in_place` can then drop the copy.
+    """
+
+    def __init__(self, root: Node, hw: Hardware, in_dram: Collection[int], spent: Collection[int]) -> None:
+        self._root, self._hw, self._in_dram, self._spent = root, hw, in_dram, spent
+        self._uses = Counter([root, *(child for node in _nodes(root, set()) for child in _children(node))])
+        self._registers: dict[Node, Register] = {}
+        self._steps: list[Step] = []
+        self._temporaries = 0
+
+    def into_sram(self) -> Recipe:
+        result, target = self._readable(self._root), Operand(TARGET)
+        if isinstance(result, Temporary):
+            first = next(index for index, step in enumerate(self._steps) if step.dst == result)
+            if all(step.src != target for step in self._steps[first + 1 :]):
+                renamed = (
+                    replace(
+                        s, dst=target if s.dst == result else s.dst, src=target if s.src == result else s.src
+                    )
+                    for s in self._steps
+                )
+                return tuple(step for step in renamed if step != Step(Action.COPY, target, target))
+        return (*self._steps, Step(Action.COPY, target, result)) if result != target else ()
+
+    def into_dram(self, planes: int) -> Recipe:
+        result = self._readable(self._root)
+        if planes > 1:
+            result = self._own(self._root)
+        saves: list[Step | Save] = [Save(result, 0)]
+        for plane in range(1, planes):
+            saves += [Step(Action.SHR, result, imm=_BYTE_BITS), Save(result, plane)]
+        return (*self._steps, *saves)
+
+    def _readable(self, node: Node) -> Register:
+        if node not in self._registers:
+            self._registers[node] = self._compute(node)
+        return self._registers[node]
+
+    def _compute(self, node: Node) -> Register:
+        match node:
+            case Entry():
+                return Operand(node.slot)
+            case Scaled(slot, 1) if self._hw.has_acc_8bit and slot in self._in_dram:
+                return Operand(slot, Memory.ACC_8BIT)
+            case Alu(action, left, Immediate(value)):
+                return self._apply_constant(action, self._own(left), value)
+            case Alu(action, left, right):
+                self._readable(left), self._readable(right)
+                if action in _COMMUTATIVE:
+                    left, right = sorted((left, right), key=self._copy_cost)
+                return self._apply(action, self._own(left), right)
+        return self._add_up(list(self._terms(node)) if isinstance(node, Sum) else [node])
+
+    def _terms(self, node: Sum) -> Iterator[Node]:
+        for term in node.terms:
+            yield from self._terms(term) if isinstance(term, Sum) and self._uses[term] == 1 else [term]
+
+    def _add_up(self, terms: list[Node]) -> Register:
+        vectors: list[Node] = [term for term in terms if isinstance(term, Entry | Sum | Alu)]
+        for term in vectors:
+            self._readable(term)
+        if vectors:
+            vectors.sort(key=self._copy_cost)
+            total = self._own(vectors[0])
+        else:
+            total = self._temporary()
+            self._steps.append(Step(Action.RESET, total))
+        for term in vectors[1:]:
+            self._apply(Action.ADD, total, term)
+        for term in terms:
+            if isinstance(term, Scaled | Dot):
+                slot = term.slot if isinstance(term, Scaled) else term.inp
+                wgt = (
+                    Table(term.factor, Memory.WGT)
+                    if isinstance(term, Scaled)
+                    else Operand(term.wgt, Memory.WGT)
+                )
+                self._steps.append(Step(Action.GEMM, total, Operand(slot, Memory.INP), wgt))
+        constant = INT32.wrap(sum(term.value for term in terms if isinstance(term, Immediate)))
+        return self._apply_constant(Action.ADD, total, constant) if constant else total
+
+    def _apply(self, action: Action, dst: Register, node: Node) -> Register:
+        self._steps.append(Step(action, dst, self._readable(node)))
+        self._uses[node] -= 1
+        return dst
+
+    def _apply_constant(self, action: Action, dst: Register, value: int) -> Register:
+        field = self._hw.geometry.fields.alu["imm"]
+        fits = field.lowest <= value <= field.highest
+        self._steps.append(
+            Step(action, dst, imm=value) if fits else Step(action, dst, Table(value, Memory.ACC))
+        )
+        return dst
+
+    def _own(self, node: Node) -> Register:
+        """A register that holds the node's value and may be overwritten."""
+        register = self._readable(node)
+        self._uses[node] -= 1
+        if isinstance(register, Temporary) and self._uses[node] == 0:
+            return register
+        copy = self._temporary()
+        self._steps.append(Step(Action.COPY, copy, register))
+        return copy
+
+    def _copy_cost(self, node: Node) -> int:
+        register = self._registers[node]
+        if register == Operand(TARGET) and TARGET not in self._in_dram:
+            return 0
+        if isinstance(register, Temporary):
+            return 1 if self._uses[node] == 1 else 3
+        return 2 if isinstance(register, Operand) and register.slot in self._spent else 3
+
+    def _temporary(self) -> Temporary:
+        self._temporaries += 1
+        return Temporary(self._temporaries)
+
+
+def _children(node: Node) -> tuple[Node, ...]:
+    return node.terms if isinstance(node, Sum) else (node.left, node.right) if isinstance(node, Alu) else ()
+
+
+def _nodes(node: Node, seen: set[Node]) -> Iterator[Node]:
+    if node not in seen:
+        seen.add(node)
+        yield node
+        for child in _children(node):
+            yield from _nodes(child, seen)

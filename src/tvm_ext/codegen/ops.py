@@ -1,0 +1,207 @@
+"""Tile operations: what lowering produces and linking consumes. They have no addresses and no tokens."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from enum import Enum
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+
+from tvm_ext.hw import Memory
+from tvm_ext.runtime.program import HostStep, Tensor
+
+Entries = npt.NDArray[np.int64]
+DST, SRC, WGT = range(3)
+
+
+@dataclass(eq=False)
+class Tile:
+    """A stretch of SRAM that holds part of a buffer for a while."""
+
+    buffer: str
+    memory: Memory
+    size: int
+
+
+class Place(NamedTuple):
+    tile: Tile
+    offset: int = 0
+
+
+class Axis(NamedTuple):
+    """A loop, with the distance that each operand moves per iteration."""
+
+    extent: int
+    strides: tuple[int, int, int]
+
+
+class Sweep(NamedTuple):
+    """The steps over one box: where (dst, src, wgt) start, and the loops that move them."""
+
+    starts: tuple[int, int, int]
+    axes: tuple[Axis, ...]
+
+    @property
+    def steps(self) -> int:
+        return math.prod(axis.extent for axis in self.axes)
+
+
+class Pattern:
+    """The steps of one operation, in no particular order. Operations that differ only in place share one."""
+
+    def __init__(self, sweeps: Iterable[Sweep]) -> None:
+        self.sweeps = tuple(sweeps)
+        self.steps = sum(sweep.steps for sweep in self.sweeps)
+        self._entries: dict[int, Entries] = {}
+
+    def entries(self, operand: int) -> Entries:
+        """The distinct entries that an operand touches, in order."""
+        if operand not in self._entries:
+            parts = [
+                footprint(sweep.starts[operand], ((a.extent, a.strides[operand]) for a in sweep.axes))
+                for sweep in self.sweeps
+            ]
+            self._entries[operand] = distinct(np.concatenate(parts))
+        return self._entries[operand]
+
+    @cached_property
+    def repeats(self) -> bool:
+        """Whether some accumulator is written by more than one step."""
+        return len(self.entries(DST)) < self.steps
+
+
+class Action(Enum):
+    RESET = "reset"
+    GEMM = "gemm"
+    MIN = "min"
+    MAX = "max"
+    ADD = "add"
+    SHR = "shr"
+    MUL = "mul"
+    COPY = "copy"
+    """The ALU has no copy: `in_place` removes each one or spells it out."""
+
+
+class Compute(NamedTuple):
+    source: str
+    action: Action
+    pattern: Pattern
+    dst: Place
+    src: Place | None = None
+    wgt: Place | None = None
+    imm: int | None = None
+
+
+class Rectangle(NamedTuple):
+    """The shape of a DMA, in elements. SRAM holds the padded rectangle densely."""
+
+    columns: int
+    rows: int = 1
+    stride: int = 0
+    pads: tuple[int, int, int, int] = (0, 0, 0, 0)
+    """Top, bottom, left and right."""
+
+    @property
+    def sram_size(self) -> int:
+        top, bottom, left, right = self.pads
+        return (top + self.rows + bottom) * (left + self.columns + right)
+
+
+class Transfer(NamedTuple):
+    """A store if `memory` is OUT, else a load. `address` counts elements from the start of the tensor."""
+
+    source: str
+    memory: Memory
+    place: Place
+    tensor: int
+    address: int
+    shape: Rectangle
+
+
+Op = Compute | Transfer
+
+
+@dataclass(frozen=True, eq=False)
+class Lowered:
+    """One function as tile operations. Its parameters are the first of `tensors`."""
+
+    name: str
+    tensors: tuple[Tensor, ...]
+    parameter_count: int
+    steps: tuple[tuple[Op, ...] | HostStep, ...]
+    buffer_depth: int | None = None
+
+    def __str__(self) -> str:
+        names = [tensor.name for tensor in self.tensors]
+        return "\n".join(
+            f"host {step.name}" if isinstance(step, HostStep) else format_ops(step, names)
+            for step in self.steps
+        )
+
+
+def distinct(entries: Entries) -> Entries:
+    """Like np.unique, but much faster on short arrays."""
+    ordered = np.sort(entries)
+    keep = np.ones(len(ordered), bool)
+    keep[1:] = ordered[1:] != ordered[:-1]
+    return ordered[keep]
+
+
+def grid(start: int, axes: Iterable[tuple[int, int]]) -> Entries:
+    """`start + index . strides` over a box given as (extent, stride) pairs, the first outermost."""
+    entries = np.array([start], np.int64)
+    for extent, stride in axes:
+        entries = (entries[:, None] + np.arange(extent) * stride).ravel()
+    return entries
+
+
+def footprint(start: int, axes: Iterable[tuple[int, int]]) -> Entries:
+    """The entries of `grid`, in any order, without the repeats of axes that stand still."""
+    return grid(start, (axis for axis in axes if axis[1]))
+
+
+def places(op: Op) -> Iterator[tuple[Place, int, int]]:
+    """Each operand of an operation, with the first entry and the end of the range that it touches."""
+    if isinstance(op, Transfer):
+        yield op.place, op.place.offset, op.place.offset + op.shape.sram_size
+        return
+    for operand, place in enumerate((op.dst, op.src, op.wgt)):
+        if place is not None:
+            entries = op.pattern.entries(operand)
+            yield place, place.offset + int(entries[0]), place.offset + int(entries[-1]) + 1
+
+
+def lifetimes(ops: Iterable[Op]) -> dict[Tile, list[int]]:
+    """The first and last operation that touches each tile, in order of first use."""
+    lives: dict[Tile, list[int]] = {}
+    for time, op in enumerate(ops):
+        for place in (op.place,) if isinstance(op, Transfer) else (op.dst, op.src, op.wgt):
+            if place is not None:
+                lives.setdefault(place.tile, [time, time])[1] = time
+    return lives
+
+
+def format_ops(ops: Iterable[Op], tensor_names: list[str]) -> str:
+    """A listing with one line for each operation. Tiles are numbered in order of first use."""
+    numbers: dict[Tile, int] = {}
+
+    def name(place: Place) -> str:
+        number = numbers.setdefault(place.tile, len(numbers))
+        return f"{place.tile.buffer}#{number}" + (f"{place.offset:+}" if place.offset else "")
+
+    def describe(op: Op) -> str:
+        if isinstance(op, Compute):
+            operands = [name(place) for place in (op.dst, op.src, op.wgt) if place]
+            operands += [] if op.imm is None else [str(op.imm)]
+            return f"{op.action.value} {', '.join(operands)} ({op.pattern.steps} steps)"
+        shape = op.shape
+        dram = f"{tensor_names[op.tensor]}[{op.address}] ({shape.rows}x{shape.columns}"
+        dram += f", stride {shape.stride}" * (shape.rows > 1) + f", pads {shape.pads}" * any(shape.pads) + ")"
+        if op.memory == Memory.OUT:
+            return f"store {name(op.place)} to {dram}"
+        return f"load {name(op.place)} from {dram}"
+
+    return "\n".join(map(describe, ops))
