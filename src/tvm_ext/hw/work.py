@@ -7,7 +7,7 @@ import numpy.typing as npt
 
 from tvm_ext.hw.encoding import Decoded
 from tvm_ext.hw.geometry import Geometry
-from tvm_ext.hw.isa import AluOp, Memory, Opcode
+from tvm_ext.hw.isa import AluOp, Instruction, Memory, Opcode
 
 Counts = npt.NDArray[np.int64]
 
@@ -39,16 +39,16 @@ def element_bytes(stream: Decoded, geometry: Geometry) -> Counts:
     return sizes[np.where(stream["opcode"] == int(Opcode.STORE), int(Memory.OUT), stream["memory_type"])]
 
 
-def operation_name(instruction: np.void) -> str:
-    """A few words for one row of a stream, such as `LOAD INP`, `GEMM reset` or `ALU MAX`."""
-    opcode = instruction["opcode"]
-    if opcode in (Opcode.LOAD, Opcode.STORE) and not any(instruction[size] for size in _SIZES):
+def operation_name(instruction: Instruction) -> str:
+    """A word or two for an instruction, such as `LOAD INP`, `GEMM reset` or `ALU MAX`."""
+    opcode = instruction.opcode
+    if opcode in (Opcode.LOAD, Opcode.STORE) and not any(getattr(instruction, size) for size in _SIZES):
         return "NOP"
     if opcode == Opcode.LOAD:
-        return f"LOAD {_name(Memory, instruction['memory_type'])}"
+        return f"LOAD {_name(Memory, instruction.memory_type)}"
     if opcode == Opcode.ALU:
-        return f"ALU {_name(AluOp, instruction['alu_opcode'])}"
-    return "GEMM reset" if instruction["reset"] else _name(Opcode, opcode)
+        return f"ALU {_name(AluOp, instruction.alu_opcode)}"
+    return "GEMM reset" if instruction.reset else _name(Opcode, opcode)
 
 
 def _name(codes: type[IntEnum], code: int) -> str:

@@ -9,10 +9,12 @@ from tvm_ext.hw.checker.known_memory import KnownMemory
 from tvm_ext.hw.checker.ordering import Ordering
 from tvm_ext.hw.checker.sram import check_sram
 from tvm_ext.hw.checker.tokens import check_tokens
-from tvm_ext.hw.encoding import Bytes, Decoded
+from tvm_ext.hw.encoding import Bytes, Decoded, decode
 from tvm_ext.hw.hardware import Hardware
+from tvm_ext.hw.isa import Memory
+from tvm_ext.hw.recording import Recording
 
-__all__ = ["Finding", "Kind", "check"]
+__all__ = ["Finding", "Kind", "check", "check_recording", "sram_use"]
 
 
 def check(
@@ -22,7 +24,7 @@ def check(
 
     `uops` is the memory whose contents are known, by byte address. It must hold the uops; if it also holds
     the amounts of a shift by a tensor, they are checked. `segments` are the (address, size) of all memory
-    that the launch may touch.
+    that the launch may touch; each transfer must lie within one.
     """
     report = Report(stream)
     ordering = Ordering(stream, hw.core.command_queue_depth)
@@ -31,3 +33,15 @@ def check(
     unknown_loads = check_dram(stream, hw.geometry, segments, ordering, report)
     check_sram(stream, hw, KnownMemory(uops, hw.geometry, unknown_loads), ordering, report)
     return report.findings()
+
+
+def check_recording(recording: Recording, hw: Hardware) -> list[Finding]:
+    """Check a recorded launch against `hw`, which has the recording's geometry and any core."""
+    contents = {address: data for address, data in recording.before if data.size}
+    segments = [(address, data.size) for address, data in contents.items()]
+    return check(decode(recording.instructions, hw.geometry), hw, contents, segments)
+
+
+def sram_use(stream: Decoded, hw: Hardware, uops: Mapping[int, Bytes]) -> dict[Memory, int]:
+    """How many entries of each SRAM a launch writes."""
+    return check_sram(stream, hw, KnownMemory(uops, hw.geometry, ()), Ordering(stream, None), Report(stream))

@@ -1,7 +1,6 @@
 """DRAM: transfers that leave the mapped memory, and races between stores and loads, exact to the byte."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -12,39 +11,14 @@ from tvm_ext.hw.checker.ordering import Ordering
 from tvm_ext.hw.encoding import Decoded
 from tvm_ext.hw.geometry import Geometry
 from tvm_ext.hw.isa import Memory, Module
-from tvm_ext.hw.token_graph import Indices
-
-_ADDRESS_SPACE = 1 << 32
+from tvm_ext.hw.ranges import Ranges
+from tvm_ext.hw.recording import ADDRESS_SPACE_BYTES
 
 _TRANSFER = np.dtype(
     [(name, np.int64) for name in ("index", "module", "start", "stop", "rows", "width", "stride")]
 )
 Transfers = npt.NDArray[np.void]
 """Rectangles of `rows` rows of `width` bytes, between the addresses `start` and `stop`."""
-
-
-class _Ranges(NamedTuple):
-    """Sorted ranges of addresses, none touching another. The first is empty and lies below all addresses."""
-
-    starts: Indices
-    stops: Indices
-
-    @classmethod
-    def covering(cls, starts: Indices, stops: Indices) -> "_Ranges":
-        order = np.argsort(starts)
-        starts, reach = np.append(-1, starts[order]), np.append(-1, np.maximum.accumulate(stops[order]))
-        breaks = starts[1:] > reach[:-1]
-        return cls(starts[np.append(True, breaks)], reach[np.append(breaks, True)])
-
-    def find(self, addresses: Indices) -> Indices:
-        """The last range that starts at or below each address."""
-        return np.searchsorted(self.starts, addresses, side="right") - 1
-
-    def contain(self, starts: Indices, stops: Indices) -> npt.NDArray[np.bool_]:
-        return np.less_equal(stops, self.stops[self.find(starts)])
-
-    def meet(self, starts: Indices, stops: Indices) -> npt.NDArray[np.bool_]:
-        return np.less(starts, self.stops[self.find(stops - 1)])
 
 
 def check_dram(
@@ -56,10 +30,9 @@ def check_dram(
 ) -> set[int]:
     """Returns the loads whose data cannot be told from the memory before the launch."""
     bounds = [
-        (min(int(start), _ADDRESS_SPACE), min(int(start) + int(size), _ADDRESS_SPACE))
-        for start, size in segments
+        min(int(bound), ADDRESS_SPACE_BYTES) for start, size in segments for bound in (start, start + size)
     ]
-    mapped = _Ranges.covering(*np.array(bounds, np.int64).reshape(-1, 2).T)
+    mapped = Ranges.covering(*np.array(bounds, np.int64).reshape(-1, 2).T)
     transfers = _transfers(stream, geometry, ordering)
     inside = mapped.contain(transfers["start"], transfers["stop"])
     for index, _, start, stop, *_ in transfers[~inside].tolist():
@@ -96,7 +69,7 @@ def _transfers(stream: Decoded, geometry: Geometry, ordering: Ordering) -> Trans
 def _contested(transfers: Transfers) -> Transfers:
     """The loads and stores whose bounds meet those of the other sort. In a single layer there are none."""
     starts, stops, is_store = transfers["start"], transfers["stop"], transfers["module"] == int(Module.STORE)
-    stored, loaded = (_Ranges.covering(starts[sort], stops[sort]) for sort in (is_store, ~is_store))
+    stored, loaded = (Ranges.covering(starts[sort], stops[sort]) for sort in (is_store, ~is_store))
     return transfers[np.where(is_store, loaded.meet(starts, stops), stored.meet(starts, stops))]
 
 
@@ -108,7 +81,7 @@ def _find_races(transfers: Transfers, ordering: Ordering, report: Report) -> set
     if not len(transfers):
         return set()
     cell_bytes = int(np.gcd.reduce([transfers[name] for name in ("start", "width", "stride")], axis=None))
-    used = _Ranges.covering(transfers["start"], transfers["stop"])
+    used = Ranges.covering(transfers["start"], transfers["stop"])
     ends = np.cumsum(used.stops - used.starts)
     first_cells = (transfers["start"] + (ends - used.stops)[used.find(transfers["start"])]) // cell_bytes
     # A cell holds its instruction's index plus one, so that untouched pages are never brought in.

@@ -7,6 +7,7 @@ import numpy as np
 import numpy.typing as npt
 
 from tvm_ext.hw import work
+from tvm_ext.hw.behaviour import BEHAVIOURS
 from tvm_ext.hw.checker.findings import Kind, Report
 from tvm_ext.hw.core import Design
 from tvm_ext.hw.encoding import Decoded
@@ -14,8 +15,6 @@ from tvm_ext.hw.hardware import Hardware
 from tvm_ext.hw.isa import AluOp, Memory, Opcode
 
 Flags = npt.NDArray[np.bool_]
-
-_CHISEL_DESIGNS = (Design.CHISEL, Design.CHISEL_UNPIPELINED)
 
 
 class _Rule(NamedTuple):
@@ -120,20 +119,20 @@ def _missing_operations(stream: Decoded, columns: _Columns, hw: Hardware) -> Ite
 
 
 def _odd_shapes(stream: Decoded, columns: _Columns, hw: Hardware) -> Iterator[_Rule]:
-    name, design = hw.core.name, hw.core.design
-    if design in (Design.HLS, Design.CHISEL_UNPIPELINED):
+    name, behaviour = hw.core.name, BEHAVIOURS[hw.core.design]
+    if behaviour.uop_load_is_one_row:
         yield _Rule(
             Kind.UNSUPPORTED,
             columns.loads[Memory.UOP] & columns.has_width & (stream["y_size"] != 1),
             f"has a y_size other than 1, but {name} always loads one row of uops. Use one LOAD for each row.",
         )
-    if design in (Design.SIM, *_CHISEL_DESIGNS):
+    if not behaviour.pads_empty_rows:
         yield _Rule(
             Kind.PADDING,
             columns.load & ~columns.has_width & (columns.sram_elements > 0),
             f"has padding and an x_size of 0, for which {name} writes nothing. Load at least one column.",
         )
-    if design in _CHISEL_DESIGNS:
+    if behaviour.zero_counts_run_away:
         no_rows = columns.has_width & (stream["y_size"] == 0)
         no_steps = (columns.gemm | columns.alu) & (work.steps(stream) == 0)
         yield _Rule(
@@ -141,7 +140,7 @@ def _odd_shapes(stream: Decoded, columns: _Columns, hw: Hardware) -> Iterator[_R
             no_rows | no_steps,
             f"has a count of zero, which wraps around on {name}. Use a NOP instead.",
         )
-    if design is Design.CHISEL:
+    if hw.core.design is Design.CHISEL:
         yield _Rule(
             Kind.UNSUPPORTED,
             columns.loads[Memory.INP] & (work.dram_elements(stream) == hw.geometry.depth(Memory.INP)),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum
 
 from tvm_ext.hw.encoding import Decoded
-from tvm_ext.hw.isa import Module, module_of
+from tvm_ext.hw.isa import Instruction, Module, module_of
 from tvm_ext.hw.token_graph import Queue
 from tvm_ext.hw.work import operation_name
 
@@ -82,7 +82,8 @@ class Report:
 
     def missing_token(self, first: int, second: int) -> str:
         """Advice on how to make `second` wait for `first`."""
-        sender, receiver = (module_of(*self._operation(index)) for index in (first, second))
+        ends = (self._instruction(first), self._instruction(second))
+        sender, receiver = (module_of(end.opcode, end.memory_type) for end in ends)
         if Module.COMPUTE in (sender, receiver):
             queue = Queue(sender, receiver)
             return f"Add a {queue} token: {queue.push_flag} on {first}, {queue.pop_flag} on {second}."
@@ -90,7 +91,7 @@ class Report:
         return f"Add a {into} token after {first}, and then a {onwards} token before {second}."
 
     def name(self, index: int) -> str:
-        return f"instruction {index} ({operation_name(self._stream[index])})"
+        return f"instruction {index} ({operation_name(self._instruction(index))})"
 
     def findings(self) -> list[Finding]:
         found = list(self._findings)
@@ -99,5 +100,5 @@ class Report:
             found.append(Finding(kind, tuple(culprits), f"{self.name(culprits[0])}{others} {predicate}"))
         return sorted(found, key=lambda finding: finding.instructions[:1])
 
-    def _operation(self, index: int) -> tuple[int, int]:
-        return int(self._stream["opcode"][index]), int(self._stream["memory_type"][index])
+    def _instruction(self, index: int) -> Instruction:
+        return Instruction._make(self._stream.item(index))

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tvm_ext.hw.behaviour import BEHAVIOURS
 from tvm_ext.hw.checker import entries
 from tvm_ext.hw.checker.distance import Operand, find_reuse
 from tvm_ext.hw.checker.entries import Entries
 from tvm_ext.hw.checker.findings import Kind
-from tvm_ext.hw.core import Core, Design
+from tvm_ext.hw.core import Core
 from tvm_ext.hw.hardware import Hardware
 from tvm_ext.hw.isa import Instruction, Memory, Opcode
 
@@ -73,34 +74,29 @@ def footprint_of(nest: Nest, hw: Hardware) -> Footprint:
 def _indexed_memories(nest: Nest, core: Core) -> tuple[Memory, ...]:
     """The memories in which `dst`, `src` and `wgt` must be valid indices, as far as they must."""
     if nest.is_alu:
-        # Upstream's simulator looks `src` up even beside an immediate.
-        return (Memory.ACC,) * (2 if nest.has_source or core.design is Design.SIM else 1)
+        return (Memory.ACC,) * (2 if nest.has_source or BEHAVIOURS[core.design].imm_checks_src else 1)
     return (Memory.ACC, Memory.INP, Memory.WGT) if nest.has_source else (Memory.ACC,)
 
 
 def _early_reads(nest: Nest, dst: Operand, src: Operand, written: Entries, core: Core) -> Iterator[Fault]:
     least = core.alu_distance if nest.is_alu else core.gemm_distance
-    if not nest.is_alu:
-        reads = {"dst": dst} if nest.has_source else {}
-    elif not nest.has_source:
-        reads = {"dst": dst}
-    elif core.design is Design.CHISEL:
-        reads = {"src": src}  # It reads `dst` a cycle after `src`, which is late enough.
-    else:
-        reads = {"dst": dst, "src": src}
+    reads = {"dst": dst} if nest.is_alu or nest.has_source else {}
+    if nest.is_alu and nest.has_source:
+        reads = {"src": src} if BEHAVIOURS[core.design].alu_forwards_dst else {"dst": dst, "src": src}
     for name, read in reads.items():
         if reuse := find_reuse(dst, read, nest.outer, nest.inner, least):
-            across = ", across loop iterations" if reuse.writer + reuse.distance >= len(dst.offsets) else ""
+            count = len(dst.offsets)
+            across = ", across loop iterations" if reuse.writer + reuse.distance >= count else ""
             yield (
                 Kind.ACCUMULATOR_DISTANCE,
-                f"reads as {name} an entry of {entries.describe('ACC', written)} at distance {reuse.distance} "
-                f"from its write (by uop {reuse.writer} of {len(dst.offsets)}{across}), and {core.name} needs "
-                f"{least}. Reorder the steps so that other accumulators come between, or split the instruction.",
+                f"reads as {name} an entry of {entries.describe('ACC', written)} at distance "
+                f"{reuse.distance} from its write (by uop {reuse.writer} of {count}{across}), and "
+                f"{core.name} needs {least}. Put steps on other accumulators in between, or split it.",
             )
 
 
 def _wrong_operand(nest: Nest, dst: Operand, src: Operand, core: Core) -> Iterator[Fault]:
-    if core.design is not Design.CHISEL or not nest.is_alu or nest.has_source:
+    if not (BEHAVIOURS[core.design].imm_reads_src and nest.is_alu) or nest.has_source:
         return
     loops_differ = (nest.outer > 1 and src.outer != dst.outer) or (nest.inner > 1 and src.inner != dst.inner)
     if loops_differ or (src.offsets != dst.offsets).any():

@@ -20,7 +20,7 @@ class Ordering:
         self.runs = np.zeros(len(stream), bool)
         self.runs[self.order] = True
         self.awaited = self.clocks()
-        """For each other module and instruction, that module's last instruction that is sure to have ended."""
+        """`awaited[m][i]` is the last instruction of another module, m, that ends before i can start."""
 
     def clocks(self, more_waits: Sequence[Indices] = ()) -> dict[Module, list[int]]:
         """Vector clocks: for each module and instruction, the module's last that is sure to have begun."""

@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from tvm_ext.hw.behaviour import BEHAVIOURS, Shifter
 from tvm_ext.hw.checker import entries
 from tvm_ext.hw.checker.entries import Entries
 from tvm_ext.hw.checker.findings import Kind, Report
 from tvm_ext.hw.checker.known_memory import KnownMemory
-from tvm_ext.hw.core import Core, Design
+from tvm_ext.hw.core import Core
 from tvm_ext.hw.encoding import Decoded
 from tvm_ext.hw.isa import AluOp, Instruction, Memory, Opcode
 
@@ -49,7 +50,6 @@ class ShiftAmounts:
 
     def _limits(self, imm: int) -> tuple[int, int]:
         lowest, highest = -self._core.longest_left_shift, self._core.longest_right_shift
-        if self._core.design in (Design.CHISEL, Design.CHISEL_UNPIPELINED):
-            # These take the direction from the sign of the unused immediate.
+        if BEHAVIOURS[self._core.design].shifter is Shifter.IMM_SIGN:
             return (lowest, 0) if imm < 0 else (0, highest)
         return lowest, highest

@@ -4,6 +4,7 @@ from functools import lru_cache, partial
 
 import numpy as np
 
+from tvm_ext.hw.behaviour import BEHAVIOURS, OutOnReset
 from tvm_ext.hw.checker import entries
 from tvm_ext.hw.checker.entries import Entries
 from tvm_ext.hw.checker.findings import Kind, Report
@@ -12,19 +13,18 @@ from tvm_ext.hw.checker.known_memory import KnownMemory
 from tvm_ext.hw.checker.ordering import Ordering
 from tvm_ext.hw.checker.shared_sram import SharedSram
 from tvm_ext.hw.checker.shifts import ShiftAmounts
-from tvm_ext.hw.core import Design
 from tvm_ext.hw.encoding import Decoded
 from tvm_ext.hw.hardware import Hardware
 from tvm_ext.hw.isa import AluOp, Instruction, Memory, Module, Opcode
 from tvm_ext.hw.token_graph import NOBODY
 
 _FOOTPRINTS_KEPT = 1024
-_EVERYTHING: Entries = -1
 
 
 def check_sram(
     stream: Decoded, hw: Hardware, memory: KnownMemory, ordering: Ordering, report: Report
-) -> None:
+) -> dict[Memory, int]:
+    """Returns how many entries of each SRAM the launch writes."""
     walk = _Walk(hw, memory, ShiftAmounts(stream, hw.core, memory, report), ordering, report)
     handlers = {
         Opcode.LOAD: walk.load,
@@ -38,6 +38,7 @@ def check_sram(
             handler(index, instruction)
         if instruction.push_next:
             walk.publish(index)
+    return {sram: walk.count_written(sram) for sram in (Memory.INP, Memory.WGT, Memory.ACC, Memory.UOP)}
 
 
 class _Walk:
@@ -45,8 +46,7 @@ class _Walk:
         self, hw: Hardware, memory: KnownMemory, shifts: ShiftAmounts, ordering: Ordering, report: Report
     ) -> None:
         self._memory, self._shifts, self._ordering, self._report = memory, shifts, ordering, report
-        self._core = hw.core
-        self._stores_read_acc = hw.core.design is Design.SIM
+        self._core, self._behaviour = hw.core, BEHAVIOURS[hw.core.design]
         self._depth = {int(sram): hw.geometry.depth(sram) for sram in Memory if sram is not Memory.OUT}
         self._depth[Memory.UOP] = hw.uop_capacity
         self._footprint_of = lru_cache(_FOOTPRINTS_KEPT)(partial(footprint_of, hw=hw))
@@ -61,6 +61,9 @@ class _Walk:
         self._current_out: Entries = 0
         """Where OUT holds the low bits of ACC."""
         self._published: dict[int, Entries] = {NOBODY: 0}
+
+    def count_written(self, sram: Memory) -> int:
+        return self._written[sram].bit_count()
 
     def publish(self, index: int) -> None:
         """Remember what a STORE that waits for this instruction's token may take."""
@@ -80,7 +83,7 @@ class _Walk:
             self._written[load.memory_type] |= filled
             self._operands[load.memory_type].write(index, filled)
         else:
-            self._write_acc(index, filled, reaches_out=self._stores_read_acc)
+            self._write_acc(index, filled, reaches_out=self._behaviour.acc_load_writes_out)
             if stop <= depth:
                 self._shifts.load(index, load)
 
@@ -107,7 +110,7 @@ class _Walk:
             self._report.blame(kind, index, predicate)
         if not footprint.dst:
             # It could have written anything. Assuming so spares the user findings that only follow from this.
-            self._written[Memory.ACC] = self._current_out = _EVERYTHING
+            self._written[Memory.ACC] = self._current_out = entries.span(0, self._depth[Memory.ACC])
         elif instruction.opcode == Opcode.ALU:
             self._require_written(index, Memory.ACC, footprint.dst | footprint.src)
             if instruction.alu_opcode == AluOp.SHR and not instruction.use_imm:
@@ -145,16 +148,16 @@ class _Walk:
             return Footprint()
         if unknown := used & self._unknown_uops:
             predicate = (
-                f"runs {entries.describe('UOP', unknown)}, whose contents are not known before the launch, so "
-                "it cannot be checked. Load uops from valid memory that no STORE writes."
+                f"runs {entries.describe('UOP', unknown)}, whose contents are not known before the launch, "
+                "so it cannot be checked. Load uops from valid memory that no STORE writes."
             )
             return Footprint(faults=((Kind.UNKNOWN_UOPS, predicate),))
         return self._footprint_of(Nest.of(instruction, self._uops[first:stop].tobytes()))
 
     def _reset(self, index: int, cleared: Entries) -> None:
-        self._write_acc(index, cleared, reaches_out=self._stores_read_acc)
-        if self._core.design not in (Design.SIM, Design.AMARANTH):
-            self._out.write(index, cleared)  # Upstream's hardware may put anything in OUT during a reset.
+        self._write_acc(index, cleared, reaches_out=self._behaviour.out_on_reset is OutOnReset.ZERO)
+        if self._behaviour.out_on_reset is OutOnReset.JUNK:
+            self._out.write(index, cleared)
 
     def _write_acc(self, index: int, touched: Entries, *, reaches_out: bool) -> None:
         self._written[Memory.ACC] |= touched

@@ -67,8 +67,9 @@ def _check_left_over(tokens: TokenGraph, report: Report) -> None:
             report.add(
                 Kind.TOKEN_LEFT_OVER,
                 spare,
-                f"{report.name(spare[0])} pushes a {queue} token that nothing pops ({_tally(tokens, queue)}), "
-                f"so the next launch would start with it. Remove the {queue.push_flag}, or pop it before FINISH.",
+                f"{report.name(spare[0])} pushes a {queue} token that nothing pops "
+                f"({_tally(tokens, queue)}), so the next launch would start with it. "
+                f"Remove the {queue.push_flag}, or pop it before FINISH.",
             )
 
 
