@@ -2,8 +2,11 @@
 
 from typing import Any
 
+import numpy as np
+import tvm
 from tvm import s_tir, te, tirx
 
+from tvm_ext.api import build
 from tvm_ext.hw import Geometry
 
 SIZE, CHANNELS, KERNEL = 28, 128, 3
@@ -53,3 +56,34 @@ def schedule(func: Any) -> Any:
     sch.set_scope("padded", 0, "local.inp_buffer")
     sch.set_scope("total", 0, "local.acc_buffer")
     return sch
+
+
+def show_layer() -> bool:
+    """Build the layer, run it, and print what it cost. Returns whether it matched LLVM."""
+    func = convolution(Geometry())
+    kernel = build(schedule(func), "pynq")
+    rng = np.random.default_rng(0)
+    *inputs, result = (
+        rng.integers(-128, 128, [int(size) for size in buffer.shape], str(buffer.dtype))
+        for buffer in func.params
+    )
+    expected = np.zeros_like(result)
+    tvm.compile(func, target="llvm")["main"](*inputs, expected)
+    cost = kernel(*inputs, result)
+    counters, matches = cost.counters, np.array_equal(result, expected)
+    clock_mhz = kernel.hw.core.clock_mhz
+    loaded = counters.inp_load_nbytes, counters.wgt_load_nbytes, counters.acc_load_nbytes
+    print(
+        f"A {SIZE}x{SIZE}, {CHANNELS}-channel {KERNEL}x{KERNEL} convolution, scheduled by hand, on {kernel.hw.name}"
+    )
+    print(f"  result        {'equal to' if matches else 'DIFFERENT from'} the LLVM build")
+    print(
+        f"  instructions  {cost.instructions:,} ({counters.gemm_counter:,} GEMM and {counters.alu_counter:,} ALU steps)"
+    )
+    print("  loaded        {:,} bytes of inputs, {:,} of weights, {:,} of biases".format(*loaded))
+    print(f"  stored        {counters.out_store_nbytes:,} bytes")
+    print(
+        f"  cycles        {cost.cycles:,} (modelled), or {cost.cycles / clock_mhz / 1e3:.2f} ms at {clock_mhz:g} MHz"
+    )
+    print(f"  simulated in  {cost.seconds * 1e3:.1f} ms (measured on this host)")
+    return matches

@@ -1,4 +1,4 @@
-"""Give each tile an address, rotating a buffer's tiles through the SRAM that is free so that work overlaps."""
+"""Give each tile an address, rotating a buffer's tiles through the free SRAM so that work overlaps."""
 
 import heapq
 from collections.abc import Iterator, Mapping, Sequence

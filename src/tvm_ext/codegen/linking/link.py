@@ -132,7 +132,7 @@ class _Table:
         has_layout = not parameter.layout or argument.layout[-len(parameter.layout) :] == parameter.layout
         if argument.size_bytes != parameter.size_bytes or not (has_layout or argument.data is not None):
             raise CompileError(
-                f"{call.name or call.lowered.name} takes {parameter.name} as {parameter.size_bytes} bytes with "
-                f"the layout {parameter.layout}, but {argument.name} is {argument.size_bytes} bytes with "
+                f"{call.name or call.lowered.name} takes {parameter.name} as {parameter.size_bytes} bytes "
+                f"with the layout {parameter.layout}, but {argument.name} is {argument.size_bytes} bytes with "
                 f"{argument.layout}. Give the tensor the parameter's size and layout."
             )

@@ -51,7 +51,7 @@ def _wait(waits: dict[Time, Time], popped: Time, pushed: Time) -> None:
 
 
 def _relay(waits: _Waits, sender: Module, receiver: Module, needs: list[Token], computes: list[int]) -> None:
-    """Load and store share no queue, so order them through compute, by a token that it takes anyway if possible."""
+    """Load and store share no queue, so order them through compute, by a token that it takes anyway."""
     inbound = _essential(waits[sender, Module.COMPUTE])
     for earlier, later in needs:
         first = bisect.bisect_left(inbound, (earlier, -1))

@@ -60,7 +60,7 @@ def strip_lanes(
     if not _covers(lane, lanes):
         memory = leader.buffer.memory or Memory.OUT
         raise Refusal(
-            f"it touches only some lanes of an element of {leader.buffer.name}, but VTA works on whole elements "
+            f"it touches only some lanes of {leader.buffer.name}, but VTA works on whole elements "
             f"({_lane_shape(memory, geometry)}). Keep the loops over the lanes whole and inside the loop at "
             f"which stages attach. If the data does not fill the lanes: {_PACK}"
         )
@@ -68,7 +68,7 @@ def strip_lanes(
     if target.memory == Memory.ACC and any(access.buffer.memory == Memory.WGT for access in in_sram):
         expected |= _gemm_lanes(accesses, lane, geometry)
     variables = {var for index in expected.values() for var in index.variables()}
-    coordinates = {}
+    coordinates: dict[int, tuple[Index, ...]] = {}
     for slot, access in accesses.items():
         if access.buffer.memory is None:
             whole = access.indices[0] - lane
@@ -91,7 +91,7 @@ def _gemm_lanes(accesses: Mapping[int, Read], lane: Index, geometry: Geometry) -
     reduced = weight.indices[-1] % block
     if not _covers(reduced, block) or reduced.variables() & lane.variables():
         raise Refusal(
-            f"a GEMM step sums over all {block} of the last lanes of {weight.buffer.name}, whose elements are "
+            f"a GEMM step sums over the last {block} lanes of {weight.buffer.name}, whose elements are "
             f"{_lane_shape(Memory.WGT, geometry)}. Keep that loop whole and inside the loop at which stages "
             f"attach. If the layout differs: {_PACK}"
         )

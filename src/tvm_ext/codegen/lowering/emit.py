@@ -153,7 +153,7 @@ def _instantiate(template: Template, run: Run, windows: Mapping[int, Window]) ->
     for op in template.ops:
         if isinstance(op, Arithmetic):
             step = op.step
-            src, wgt = step.src and place(step.src), step.wgt and place(step.wgt)
+            src, wgt = (place(register) if register else None for register in (step.src, step.wgt))
             yield Compute(source, step.action, op.pattern, place(step.dst), src, wgt, step.imm)
         else:
             (tile, offset), (sram, dram, shape) = place(op.register), op.burst

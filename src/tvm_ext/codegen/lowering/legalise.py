@@ -62,7 +62,7 @@ class _Legaliser:
         if not term.facts.exact:
             if value.dtype.bits >= INT32.bits:
                 raise Refusal(
-                    f"it needs all of a {value.dtype} value that can reach {max(term.facts[:2], key=abs)}, but "
+                    f"it needs a whole {value.dtype} value of up to {max(term.facts[:2], key=abs)}, but "
                     "VTA's lanes are int32. Compute in int32, or in a stage outside the SRAM scopes."
                 )
             term = Term(self._machine.wrap(term.node, value.dtype), term.facts._replace(exact=True))
@@ -133,9 +133,7 @@ class _Legaliser:
         # TIR leaves a shift by a negative amount, or by the type's width or more, undefined.
         least, most = max(amounts.facts.low, 0), min(amounts.facts.high, value.dtype.bits - 1)
         if least > most:
-            raise Refusal(
-                f"shifting {value.dtype} by {amounts.facts.low} is undefined. Use 0 to {value.dtype.bits - 1}."
-            )
+            raise Refusal(f"a shift by {amounts.facts.low} is undefined. Use 0 to {value.dtype.bits - 1}.")
         if left and least == most:
             return self._scale(term, 1 << most)
         if least == most:

@@ -113,7 +113,7 @@ class Machine:
     def multiply_by(self, left: Node, right: Node) -> Node:
         if not self._hw.has_mul:
             raise Refusal(
-                f"the {self._hw.core.name} core has no MUL, so it multiplies two tensors only as a GEMM of an "
+                f"the {self._hw.core.name} core has no MUL, so it multiplies tensors only as a GEMM of an "
                 "int8 buffer in local.inp_buffer and one in local.wgt_buffer. Stage the operands there, "
                 "multiply by a constant, or choose a core with MUL."
             )

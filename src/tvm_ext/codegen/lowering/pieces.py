@@ -31,7 +31,7 @@ class Cut(NamedTuple):
 
 def cut_into_boxes(whole: Box) -> list[Box]:
     """Boxes on which the statement does nothing are left out."""
-    pending, boxes = [_merge_split_loops(whole)], []
+    pending, boxes = [_merge_split_loops(whole)], list[Box]()
     for _ in range(MOST_CUTS):
         if not pending:
             return boxes

@@ -1,4 +1,4 @@
-"""Divide a function into stages for the device and stages for the host, in an order that keeps its meaning."""
+"""Divide a function into stages for the device and for the host, in an order that keeps its meaning."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple

@@ -115,7 +115,7 @@ class _Builder:
             elif isinstance(step.src, Operand) and self._loads_straight_into_dst(step, step.src):
                 self._load(step.src, step.dst, self._open(step.dst))
             else:
-                operands = [register and self._open(register) for register in (step.dst, step.src, step.wgt)]
+                operands = [self._open(one) if one else None for one in (step.dst, step.src, step.wgt)]
                 key = tuple(map(id, operands))
                 if key not in self._patterns:
                     self._patterns[key] = Pattern(self._sweeps(operands))

@@ -107,7 +107,7 @@ class _Dataflow:
         first, last = int(owners.min()), int(owners.max())
         if first == _UNWRITTEN:
             raise Refusal(
-                f"it reads elements of {run.nest.buffers[slot].name} that nothing has written in this launch. "
+                f"it reads elements of {run.nest.buffers[slot].name} that this launch has not written. "
                 "Initialise or load them first; for an update in place, stage the buffer with cache_buffer.",
                 run.nest.assign.origin,
             )

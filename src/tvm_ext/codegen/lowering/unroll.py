@@ -26,7 +26,7 @@ class Run(NamedTuple):
     def entries(self, slot: int) -> Entries:
         """The flat indices of the elements that a slot touches."""
         start = sum(map(operator.mul, self.offsets[slot], row_major_strides(self.nest.shapes[slot])))
-        return self.work.reaches[slot].entries + start  # type: ignore[no-any-return]
+        return self.work.reaches[slot].entries + start
 
     def corners(self, slot: int) -> tuple[Coordinates, Coordinates]:
         reach, offset = self.work.reaches[slot], self.offsets[slot]

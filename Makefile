@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+NATIVE_SOURCES := $(shell find src tests benchmarks -name '*.cpp' -o -name '*.h' -o -name '*.hpp')
+
+.PHONY: setup demo test lint bench synthesis constraints clean
+
+setup: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt CMakeLists.txt $(NATIVE_SOURCES)
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install -q -c constraints.txt scikit-build-core nanobind cmake ninja
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m pip install -q -c constraints.txt --no-build-isolation -e '.[dev]'
+	touch $@
+
+demo: setup
+	$(BIN)/tvm-ext demo
+
+test: setup
+	$(BIN)/python -m pytest -n auto $(PYTEST_FLAGS)
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/clang-format --dry-run --Werror $(NATIVE_SOURCES)
+
+synthesis: setup
+	$(BIN)/python -m benchmarks.synthesis
+
+clean:
+	rm -rf .venv build dist
