@@ -1,0 +1,22 @@
+"""`tvm-ext check`."""
+
+from dataclasses import asdict
+
+from tvm_ext.cli.recordings import CoreOption, Files, JsonOption, Verdict, judge_files
+from tvm_ext.hw import Hardware
+from tvm_ext.hw.checker import check_recording
+from tvm_ext.hw.recording import Recording
+
+
+def command(files: Files, hw: CoreOption = None, as_json: JsonOption = False) -> None:
+    """Prove recorded launches safe on a core without running them, or say what is wrong."""
+    judge_files(files, hw, as_json, _judge)
+
+
+def _judge(recording: Recording, hw: Hardware) -> Verdict:
+    findings = check_recording(recording, hw)
+    outcome = f"{len(findings)} finding{'s' * (len(findings) != 1)}" if findings else "safe"
+    fields = {"core": hw.core.name, "findings": [asdict(finding) for finding in findings]}
+    return Verdict(
+        not findings, f"{outcome} on {hw.core.name}", [str(finding) for finding in findings], fields
+    )

@@ -1,0 +1,166 @@
+"""`profile`, and the `Profile` that it returns."""
+
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Protocol
+
+from tvm_ext.errors import InputError
+from tvm_ext.files import PathLike, write_atomically
+from tvm_ext.hw import Hardware, HardwareLike, Memory
+from tvm_ext.hw.checker import Finding, Kind, check_recording, sram_use
+from tvm_ext.hw.recording import Recording
+from tvm_ext.runtime.profiler.html_page import render_page
+from tvm_ext.runtime.profiler.launch import Launch
+from tvm_ext.runtime.profiler.perfetto import trace_events
+from tvm_ext.runtime.profiler.slices import Slice, slices_of
+from tvm_ext.runtime.profiler.table import render_table
+from tvm_ext.runtime.profiler.usage import Ledger, Usage, combine
+from tvm_ext.runtime.program import HostStep, Program
+
+_FORMAT_VERSION = 1
+_MEANINGLESS_TO_TIME = (Kind.MALFORMED, Kind.OUT_OF_RANGE, Kind.DEADLOCK)
+_SRAMS = (Memory.INP, Memory.WGT, Memory.ACC, Memory.UOP)
+
+
+class Compiled(Protocol):
+    """A kernel or a model."""
+
+    @property
+    def program(self) -> Program: ...
+
+
+class Profile:
+    """The modelled cost of the device's work. Print it for a table. Host steps are named, not timed."""
+
+    def __init__(
+        self,
+        name: str,
+        hw: Hardware,
+        launches: Sequence[Launch],
+        host_steps: Sequence[str] = (),
+        findings: Sequence[Finding] = (),
+    ) -> None:
+        self.name, self.hw, self._launches = name, hw, launches
+        self._host_steps, self._findings = host_steps, findings
+        self._ledgers = [Ledger(launch) for launch in launches]
+        self._has_layers = any("/" in source for launch in launches for source in launch.sources)
+
+    @cached_property
+    def total(self) -> Usage:
+        return combine(self.name, [ledger.whole(self.name) for ledger in self._ledgers])
+
+    @cached_property
+    def layers(self) -> dict[str, Usage]:
+        """A model's layers or a kernel's blocks, by name and in order. Their cycles add up to the total."""
+        pieces: dict[str, list[Usage]] = {}
+        for ledger in self._ledgers:
+            for usage in ledger.parts(self._has_layers):
+                pieces.setdefault(usage.name, []).append(usage)
+        return {name: combine(name, usages) for name, usages in pieces.items()}
+
+    @cached_property
+    def sram_entries(self) -> dict[Memory, int]:
+        """The most entries of each SRAM that one launch writes."""
+        uses = [sram_use(launch.stream, self.hw, launch.uops) for launch in self._launches]
+        return {sram: max((use[sram] for use in uses), default=0) for sram in _SRAMS}
+
+    def to_dict(self) -> dict[str, Any]:
+        """Every figure as plain data, from which the table and the page are also made."""
+        geometry, core = self.hw.geometry, self.hw.core
+        capacities = {sram: geometry.depth(sram) for sram in _SRAMS} | {Memory.UOP: self.hw.uop_capacity}
+        return {
+            "format_version": _FORMAT_VERSION,
+            **_plain(self.total),
+            "hardware": self.hw.name,
+            "timing": "modelled",
+            "basis": core.costs.basis,
+            "clock_mhz": core.clock_mhz,
+            "peak_macs_per_cycle": geometry.batch * geometry.block**2 / core.costs.gemm_step,
+            "peak_load_bytes_per_cycle": 1 / core.costs.load_byte,
+            "launches": len(self._launches),
+            "host_steps": list(self._host_steps),
+            "findings": [str(finding) for finding in self._findings],
+            "sram_entries": {
+                sram.name: {"used": used, "capacity": capacities[sram]}
+                for sram, used in self.sram_entries.items()
+            },
+            "part": "layer" if self._has_layers else "block",
+            "layers": [_plain(usage) for usage in self.layers.values()],
+        }
+
+    def save_html(self, path: PathLike) -> None:
+        """Write one self-contained page with the figures, a timeline and a roofline."""
+        _save(path, render_page(self.to_dict(), self._slices()))
+
+    def save_trace(self, path: PathLike) -> None:
+        """Write the timeline as JSON that Perfetto and chrome://tracing open."""
+        _save(path, json.dumps(trace_events(self.name, self.hw, self._slices())))
+
+    def _slices(self) -> list[Slice]:
+        return list(slices_of(self._launches, self._has_layers))
+
+    def __str__(self) -> str:
+        return render_table(self.to_dict())
+
+    def __repr__(self) -> str:
+        return f"<Profile of {self.name!r}: {self.total.cycles:,} modelled cycles on {self.hw.core.name}>"
+
+
+def profile(subject: Compiled | Program | Recording | PathLike, hw: HardwareLike | None = None) -> Profile:
+    """Profile a kernel, a model, a program or a captured launch, without running it.
+
+    `hw` times the same instructions on another core; the geometry is always the subject's own.
+    """
+    if isinstance(subject, str | os.PathLike):
+        return _profile_recording(Path(subject).name, Recording.load(subject), hw)
+    if isinstance(subject, Recording):
+        return _profile_recording("recorded launch", subject, hw)
+    program = getattr(subject, "program", subject)
+    if not isinstance(program, Program):
+        raise InputError(
+            f"cannot profile a {type(subject).__name__}. Pass what tvm_ext.build, tvm_ext.compile or "
+            "tvm_ext.load returns, or the path of a captured launch."
+        )
+    timed = _on_core(program.hw, hw)
+    launches = [Launch.compiled(stream, timed) for stream in program.streams]
+    host_steps = [step.name for step in program.steps if isinstance(step, HostStep)]
+    return Profile(program.name, timed, launches, host_steps)
+
+
+def _profile_recording(name: str, recording: Recording, hw: HardwareLike | None) -> Profile:
+    timed = _on_core(recording.hw, hw)
+    findings = check_recording(recording, timed)
+    for finding in findings:
+        never_ends = finding.kind is Kind.FINISH and not finding.instructions
+        if never_ends or finding.kind in _MEANINGLESS_TO_TIME:
+            raise InputError(
+                f"cannot profile {name}, because it would not run on {timed.core.name}. {finding}"
+            )
+    return Profile(name, timed, [Launch.recorded(recording, timed)], findings=findings)
+
+
+def _on_core(own: Hardware, other: HardwareLike | None) -> Hardware:
+    return own if other is None else replace(own, core=Hardware.resolve(other).core)
+
+
+def _plain(usage: Usage) -> dict[str, Any]:
+    return {
+        "name": usage.name,
+        "instructions": usage.instructions,
+        "cycles": usage.cycles,
+        "bound_cycles": usage.bound_cycles,
+        "gemm_utilisation": usage.gemm_utilisation,
+        "macs": usage.macs,
+        "spent": {activity.value: cycles for activity, cycles in usage.spent.items()},
+        "loaded_bytes": usage.loaded_bytes,
+        "moved_bytes": {memory.name: size for memory, size in usage.moved_bytes.items()},
+    }
+
+
+def _save(path: PathLike, text: str) -> None:
+    with write_atomically(path) as file:
+        file.write(text.encode())
