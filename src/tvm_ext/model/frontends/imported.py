@@ -58,7 +58,7 @@ class ImportedModel:
     def layer_name(self, var_name: str) -> str:
         """The name of the source's node that a variable came from."""
         tensor = var_name if var_name in self.origins else re.sub(r"#\d+$", "", var_name)
-        return self.origins[tensor].node if tensor in self.origins else tensor
+        return re.sub(r"#\d+", "", self.origins[tensor].node if tensor in self.origins else tensor)
 
     def run_source(self, inputs: Arrays, given: Arrays | None = None) -> dict[str, Array]:
         """Run the source model for its 8-bit tensors, in order, and its outputs.

@@ -10,7 +10,7 @@ import numpy as np
 import tvm
 
 from tvm_ext.errors import InputError
-from tvm_ext.model.frontends import from_relax, relax_quantizer
+from tvm_ext.model.frontends import from_relax, from_torch, pt2, relax_quantizer
 from tvm_ext.model.frontends.foreign import require
 from tvm_ext.model.frontends.imported import ImportedModel
 from tvm_ext.runtime.inputs import Sample, read_samples
@@ -50,7 +50,7 @@ def import_model(
             warnings.warn("the model is already quantised, so the calibration data is not used", stacklevel=2)
         return model
     if calibration is None:
-        subject = source if isinstance(source, str | os.PathLike) else "this"
+        subject = source if _is_path(source) else "this"
         raise InputError(
             f"{subject} is a float model, and the accelerator computes in 8 bits. Give typical inputs to "
             "quantise it from, with --calibration or calibration=: an .npy or .npz file, or a folder of pictures."
@@ -76,10 +76,10 @@ def _import(source: Any, sizes: Mapping[str, int]) -> tuple[ImportedModel, _Quan
     if isinstance(source, tvm.IRModule):
         model = from_relax.convert(source, sizes)
         return model, lambda samples: relax_quantizer.quantize(model, samples)
-    proto = _as_onnx(source)
+    proto, open_sizes = _read(Path(source), sizes) if _is_path(source) else (_as_onnx(source), sizes)
     from tvm_ext.model.frontends.from_onnx import convert, loading
 
-    static = loading.prepared(proto, sizes)
+    static = loading.prepared(proto, open_sizes)
 
     def quantize(samples: Sequence[Sample]) -> ImportedModel:
         from tvm_ext.model.frontends.from_onnx import quantizer
@@ -89,16 +89,16 @@ def _import(source: Any, sizes: Mapping[str, int]) -> tuple[ImportedModel, _Quan
     return convert.convert(static), quantize
 
 
+def _is_path(source: Any) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
 def _as_onnx(source: Any) -> Any:
-    if isinstance(source, str | os.PathLike):
-        return _read(Path(source))
     # By name, since these packages are optional and slow to import.
     kinds = {kind.__name__ for kind in type(source).__mro__}
     if "ModelProto" in kinds:
         return source
     if "ExportedProgram" in kinds:
-        from tvm_ext.model.frontends import from_torch
-
         return from_torch.to_onnx(source)
     remedy = (
         "Export it first, with torch.export.export(module.eval(), example_inputs)."
@@ -108,8 +108,8 @@ def _as_onnx(source: Any) -> Any:
     raise InputError(f"cannot import a {type(source).__name__} as a model. {remedy}")
 
 
-def _read(path: Path) -> Any:
-    """Tell the format by the content, whatever the file is called."""
+def _read(path: Path, sizes: Mapping[str, int]) -> tuple[Any, Mapping[str, int]]:
+    """The file as an ONNX model, whatever it is called, and the sizes that are still to be applied."""
     content = _content(path)
     if content.startswith(b"version https://git-lfs"):
         raise InputError(f"{path} is a Git LFS pointer, not the model itself. Fetch it with git lfs pull.")
@@ -117,14 +117,12 @@ def _read(path: Path) -> Any:
         require("importing a TFLite model", "tflite", "tflite", "onnx", "onnxruntime")
         from tvm_ext.model.frontends import from_tflite
 
-        return from_tflite.to_onnx(path, content)
+        return from_tflite.to_onnx(path, content, sizes), {}
     if content.startswith(b"PK\x03\x04"):
-        from tvm_ext.model.frontends import from_torch, pt2
-
-        return from_torch.to_onnx(pt2.load(path, content))
+        return from_torch.to_onnx(pt2.load(path, content)), sizes
     from tvm_ext.model.frontends.from_onnx import loading
 
-    return loading.load(path, content)
+    return loading.load(path, content), sizes
 
 
 def _content(path: Path) -> bytes:

@@ -12,7 +12,7 @@ from tvm_ext.errors import InputError
 from tvm_ext.model.frontends.foreign import summary_of
 from tvm_ext.runtime.array_files import Array
 
-_IR_VERSION = 10
+IR_VERSION = 10
 
 
 def session_options() -> Any:
@@ -30,7 +30,7 @@ def open_session(model: onnx.ModelProto, options: Any = None) -> Any:
     )
 
 
-def describe(name: str, dtype: Any, shape: Sequence[int]) -> onnx.ValueInfoProto:
+def describe(name: str, dtype: Any, shape: Sequence[int] | None) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), shape)
 
 
@@ -48,7 +48,7 @@ def single_node_model(
         [numpy_helper.from_array(array, name) for name, array in constants.items()],
     )
     imports = [helper.make_opsetid(domain, opsets[domain]) for domain in {"", node.domain} & set(opsets)]
-    return helper.make_model(graph, opset_imports=imports, ir_version=_IR_VERSION)
+    return helper.make_model(graph, opset_imports=imports, ir_version=IR_VERSION)
 
 
 def evaluate(node: onnx.NodeProto, opsets: Mapping[str, int], inputs: Sequence[Array | None]) -> list[Array]:

@@ -1,0 +1,61 @@
+"""A torchvision-style ResNet as an ONNX model, built from its weights alone."""
+
+import itertools
+from collections.abc import Mapping
+
+import onnx
+
+from tvm_ext.model.frontends.from_onnx.authoring import Author
+from tvm_ext.runtime.array_files import Array
+
+INPUT_SHAPE = (1, 3, 224, 224)
+
+
+def build_resnet(weights: Mapping[str, Array]) -> onnx.ModelProto:
+    """The depth and the kind of block follow from the names of the weights."""
+    net = _ResNet(weights)
+    stem = net.node("Relu", net.convolution(net.input("input", "float32", INPUT_SHAPE), "conv1", "bn1", 2))
+    x = net.node("MaxPool", stem, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4, name="maxpool")
+    for stage in range(1, 5):
+        for index in itertools.count():
+            if f"layer{stage}.{index}.conv1.weight" not in weights:
+                break
+            x = net.block(x, f"layer{stage}.{index}", stride=2 if stage > 1 and index == 0 else 1)
+    x = net.node("Flatten", net.node("GlobalAveragePool", x, name="avgpool"), name="flatten")
+    net.output(
+        net.node("Gemm", x, net.weight("fc.weight"), net.weight("fc.bias"), transB=1, name="logits"),
+        "float32",
+    )
+    model = net.model()
+    for node in model.graph.node:
+        node.name = node.output[0]
+    return model
+
+
+class _ResNet(Author):
+    def __init__(self, weights: Mapping[str, Array]) -> None:
+        super().__init__(opset=17)
+        self._weights = weights
+
+    def weight(self, name: str) -> str:
+        return self.constant(self._weights[name], name=name)
+
+    def convolution(self, x: str, name: str, norm: str, stride: int) -> str:
+        self.scope = name
+        pads = [self._weights[f"{name}.weight"].shape[-1] // 2] * 4
+        x = self.node("Conv", x, self.weight(f"{name}.weight"), strides=[stride] * 2, pads=pads, name=name)
+        statistics = (
+            self.weight(f"{norm}.{part}") for part in ("weight", "bias", "running_mean", "running_var")
+        )
+        return self.node("BatchNormalization", x, *statistics, name=norm)
+
+    def block(self, x: str, name: str, stride: int) -> str:
+        # A bottleneck block strides in its second convolution, which is its 3x3 one.
+        strides = (1, stride, 1) if f"{name}.conv3.weight" in self._weights else (stride, 1)
+        y = x
+        for number, step in enumerate(strides, 1):
+            y = self.node("Relu", y) if number > 1 else y
+            y = self.convolution(y, f"{name}.conv{number}", f"{name}.bn{number}", step)
+        if f"{name}.downsample.0.weight" in self._weights:
+            x = self.convolution(x, f"{name}.downsample.0", f"{name}.downsample.1", stride)
+        return self.node("Relu", self.node("Add", y, x, name=f"{name}.add"), name=name)
