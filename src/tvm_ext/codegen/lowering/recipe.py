@@ -117,11 +117,16 @@ class Cook:
 
     def _terms(self, node: Sum) -> Iterator[Node]:
         for term in node.terms:
-            yield from self._terms(term) if isinstance(term, Sum) and self._uses[term] == 1 else [term]
+            # Merging a sum of several vectors into its parent would only keep them alive for longer.
+            if isinstance(term, Sum) and self._uses[term] == 1 and sum(map(_is_vector, term.terms)) < 2:
+                yield from self._terms(term)
+            else:
+                yield term
 
     def _add_up(self, terms: list[Node]) -> Register:
-        vectors: list[Node] = [term for term in terms if isinstance(term, Entry | Sum | Alu)]
-        for term in vectors:
+        vectors = list(filter(_is_vector, terms))
+        # Sums only read their terms, so they go first, and later operations can then overwrite those terms.
+        for term in sorted(vectors, key=lambda term: not isinstance(term, Sum)):
             self._readable(term)
         if vectors:
             vectors.sort(key=self._copy_cost)
@@ -177,6 +182,11 @@ class Cook:
     def _temporary(self) -> Temporary:
         self._temporaries += 1
         return Temporary(self._temporaries)
+
+
+def _is_vector(node: Node) -> bool:
+    """Whether the node needs a register, unlike those that a step adds straight onto one."""
+    return isinstance(node, Entry | Sum | Alu)
 
 
 def _children(node: Node) -> tuple[Node, ...]:
