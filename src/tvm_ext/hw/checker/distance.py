@@ -1,18 +1,21 @@
 """Finds an accumulator that is read too soon after it is written, without walking the steps."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from tvm_ext.hw.checker.entries import sweep
 from tvm_ext.hw.token_graph import Indices
 
+Factors = tuple[int, int]
+"""Outer, inner."""
+
 
 class Operand(NamedTuple):
-    """The entry of step (o, i, u) is `offsets[u] + o * outer + i * inner`."""
+    """The entry of step (o, i, u) is `offsets[u] + o * factors[0] + i * factors[1]`."""
 
     offsets: Indices
-    outer: int
-    inner: int
+    factors: Factors
 
 
 class Reuse(NamedTuple):
@@ -26,32 +29,33 @@ def find_reuse(written: Operand, read: Operand, outer: int, inner: int, least_di
     for distance in range(1, least_distance):
         for passes, writers, readers in _advance(len(written.offsets), distance):
             gaps = (written.offsets[writers] - read.offsets[readers]).tolist()
-            for lowest, drifts in _drifts(written, read, outer, inner, passes):
+            for lowest, drifts in _drifts(written.factors, read.factors, outer, inner, passes):
                 for gap in set(gaps):
                     if gap >= lowest and drifts >> (gap - lowest) & 1:
                         return Reuse(distance, writers.start + gaps.index(gap))
     return None
 
 
-def _drifts(
-    written: Operand, read: Operand, outer: int, inner: int, passes: int
-) -> Iterator[tuple[int, int]]:
+@lru_cache(1024)
+def _drifts(written: Factors, read: Factors, outer: int, inner: int, passes: int) -> list[tuple[int, int]]:
     """By how much the loops put a read above the write that is `passes` passes over the uops before it.
 
-    Yields sets of amounts, each as its lowest member and a bit set that counts from there.
+    Returns sets of amounts, each as its lowest member and a bit set that counts from there.
     """
+    (write_outer, write_inner), (read_outer, read_inner) = written, read
+    sets = []
     for wraps, writers, readers in _advance(inner, passes):
         if wraps >= outer:
             continue
-        lowest = wraps * read.outer + readers.start * read.inner - writers.start * written.inner
-        amounts = 1
+        lowest, amounts = wraps * read_outer + readers.start * read_inner - writers.start * write_inner, 1
         for stride, count in (
-            (read.outer - written.outer, outer - wraps),
-            (read.inner - written.inner, writers.stop - writers.start),
+            (read_outer - write_outer, outer - wraps),
+            (read_inner - write_inner, writers.stop - writers.start),
         ):
             lowest += min(stride, 0) * (count - 1)
             amounts = sweep(amounts, abs(stride), count)
-        yield lowest, amounts
+        sets.append((lowest, amounts))
+    return sets
 
 
 def _advance(extent: int, ticks: int) -> Iterator[tuple[int, slice, slice]]:

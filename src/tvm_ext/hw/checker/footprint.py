@@ -1,13 +1,14 @@
 """The SRAM entries that a GEMM or ALU instruction touches, and the faults inside its loop nest."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from tvm_ext.hw.behaviour import BEHAVIOURS
 from tvm_ext.hw.checker import entries
-from tvm_ext.hw.checker.distance import Operand, find_reuse
+from tvm_ext.hw.checker.distance import Factors, Operand, find_reuse
 from tvm_ext.hw.checker.entries import Entries
 from tvm_ext.hw.checker.findings import Kind
 from tvm_ext.hw.core import Core
@@ -15,6 +16,8 @@ from tvm_ext.hw.hardware import Hardware
 from tvm_ext.hw.isa import Instruction, Memory, Opcode
 
 Fault = tuple[Kind, str]
+
+_FOOTPRINTS_KEPT = 1024
 
 
 class Nest(NamedTuple):
@@ -26,7 +29,7 @@ class Nest(NamedTuple):
     """False for a reset, and for an ALU operation with an immediate."""
     outer: int
     inner: int
-    factors: tuple[tuple[int, int], ...]
+    factors: tuple[Factors, ...]
 
     @classmethod
     def of(cls, instruction: Instruction, uops: bytes) -> "Nest":
@@ -47,28 +50,37 @@ class Footprint(NamedTuple):
     faults: tuple[Fault, ...] = ()
 
 
-def footprint_of(nest: Nest, hw: Hardware) -> Footprint:
-    """A nest that leaves an SRAM has that fault and no entries."""
-    words = np.frombuffer(nest.uops, "<u4").astype(np.int64)
-    dst, src, wgt = (
-        Operand((words >> field.first_bit) & field.highest, *factors)
-        for field, factors in zip(hw.geometry.fields.uop.values(), nest.factors, strict=True)
-    )
-    sets = []
-    for operand, memory in zip((dst, src, wgt), _indexed_memories(nest, hw.core), strict=False):
-        depth, highest = hw.geometry.depth(memory), int(operand.offsets.max())
-        last = highest + (nest.outer - 1) * operand.outer + (nest.inner - 1) * operand.inner
-        if last >= depth:
-            predicate = (
-                f"reaches {memory.name}[{last}], past the {depth} entries. Check its uops and factors."
-            )
-            return Footprint(faults=((Kind.OUT_OF_RANGE, predicate),))
-        first_pass = entries.from_indices(operand.offsets, highest + 1)
-        sets.append(
-            entries.sweep(entries.sweep(first_pass, operand.inner, nest.inner), operand.outer, nest.outer)
+class Footprints:
+    """Works out footprints on one hardware, and remembers the latest."""
+
+    def __init__(self, hw: Hardware) -> None:
+        self._core = hw.core
+        self._depth = {memory: hw.geometry.depth(memory) for memory in Memory}
+        fields = hw.geometry.fields.uop.values()
+        self._shifts = np.array([[field.first_bit] for field in fields])
+        self._masks = np.array([[field.highest] for field in fields])
+        self.of = lru_cache(_FOOTPRINTS_KEPT)(self._work_out)
+
+    def _work_out(self, nest: Nest) -> Footprint:
+        """A nest that leaves an SRAM has that fault and no entries."""
+        table = (np.frombuffer(nest.uops, "<u4") >> self._shifts) & self._masks
+        operands = list(map(Operand, table, nest.factors))
+        memories, sets = _indexed_memories(nest, self._core), []
+        for memory, operand, highest in zip(memories, operands, table.max(axis=1).tolist(), strict=False):
+            (outer, inner), depth = operand.factors, self._depth[memory]
+            last = highest + (nest.outer - 1) * outer + (nest.inner - 1) * inner
+            if last >= depth:
+                text = f"reaches {memory.name}[{last}], past the {depth} entries. Check its uops and factors."
+                return Footprint(faults=((Kind.OUT_OF_RANGE, text),))
+            first_pass = entries.from_indices(operand.offsets, highest + 1)
+            sets.append(entries.sweep(entries.sweep(first_pass, inner, nest.inner), outer, nest.outer))
+        dst, src, _ = operands
+        faults = (
+            *_early_reads(nest, dst, src, sets[0], self._core),
+            *_wrong_operand(nest, dst, src, self._core),
         )
-    faults = (*_early_reads(nest, dst, src, sets[0], hw.core), *_wrong_operand(nest, dst, src, hw.core))
-    return Footprint(*sets[: None if nest.has_source else 1])._replace(faults=faults)
+        written, source, weights = (*(sets if nest.has_source else sets[:1]), 0, 0)[:3]
+        return Footprint(written, source, weights, faults)
 
 
 def _indexed_memories(nest: Nest, core: Core) -> tuple[Memory, ...]:
@@ -98,7 +110,10 @@ def _early_reads(nest: Nest, dst: Operand, src: Operand, written: Entries, core:
 def _wrong_operand(nest: Nest, dst: Operand, src: Operand, core: Core) -> Iterator[Fault]:
     if not (BEHAVIOURS[core.design].imm_reads_src and nest.is_alu) or nest.has_source:
         return
-    loops_differ = (nest.outer > 1 and src.outer != dst.outer) or (nest.inner > 1 and src.inner != dst.inner)
+    loops_differ = any(
+        extent > 1 and one != other
+        for extent, one, other in zip((nest.outer, nest.inner), src.factors, dst.factors, strict=True)
+    )
     if loops_differ or (src.offsets != dst.offsets).any():
         yield (
             Kind.UNSUPPORTED,

@@ -1,14 +1,12 @@
 """Walks a stream and follows, entry by entry, what each SRAM holds and who may be touching it."""
 
-from functools import lru_cache, partial
-
 import numpy as np
 
 from tvm_ext.hw.behaviour import BEHAVIOURS, OutOnReset
 from tvm_ext.hw.checker import entries
 from tvm_ext.hw.checker.entries import Entries
 from tvm_ext.hw.checker.findings import Kind, Report
-from tvm_ext.hw.checker.footprint import Footprint, Nest, footprint_of
+from tvm_ext.hw.checker.footprint import Footprint, Footprints, Nest
 from tvm_ext.hw.checker.known_memory import KnownMemory
 from tvm_ext.hw.checker.ordering import Ordering
 from tvm_ext.hw.checker.shared_sram import SharedSram
@@ -17,8 +15,6 @@ from tvm_ext.hw.encoding import Decoded
 from tvm_ext.hw.hardware import Hardware
 from tvm_ext.hw.isa import AluOp, Instruction, Memory, Module, Opcode
 from tvm_ext.hw.token_graph import NOBODY
-
-_FOOTPRINTS_KEPT = 1024
 
 
 def check_sram(
@@ -49,7 +45,7 @@ class _Walk:
         self._core, self._behaviour = hw.core, BEHAVIOURS[hw.core.design]
         self._depth = {int(sram): hw.geometry.depth(sram) for sram in Memory if sram is not Memory.OUT}
         self._depth[Memory.UOP] = hw.uop_capacity
-        self._footprint_of = lru_cache(_FOOTPRINTS_KEPT)(partial(footprint_of, hw=hw))
+        self._footprints = Footprints(hw)
         self._operands = {
             sram: SharedSram(sram.name, Module.LOAD, Module.COMPUTE, ordering, report)
             for sram in (Memory.INP, Memory.WGT)
@@ -152,7 +148,7 @@ class _Walk:
                 "so it cannot be checked. Load uops from valid memory that no STORE writes."
             )
             return Footprint(faults=((Kind.UNKNOWN_UOPS, predicate),))
-        return self._footprint_of(Nest.of(instruction, self._uops[first:stop].tobytes()))
+        return self._footprints.of(Nest.of(instruction, self._uops[first:stop].tobytes()))
 
     def _reset(self, index: int, cleared: Entries) -> None:
         self._write_acc(index, cleared, reaches_out=self._behaviour.out_on_reset is OutOnReset.ZERO)

@@ -20,6 +20,7 @@ from tvm_ext.runtime.profiler.slices import Slice, slices_of
 from tvm_ext.runtime.profiler.table import render_table
 from tvm_ext.runtime.profiler.usage import Ledger, Usage, combine
 from tvm_ext.runtime.program import HostStep, Program
+from tvm_ext.runtime.verify import UnsafeProgramError, check_program
 
 _FORMAT_VERSION = 1
 _MEANINGLESS_TO_TIME = (Kind.MALFORMED, Kind.OUT_OF_RANGE, Kind.DEADLOCK)
@@ -128,7 +129,17 @@ def profile(subject: Compiled | Program | Recording | PathLike, hw: HardwareLike
     timed = _on_core(program.hw, hw)
     launches = [Launch.compiled(stream, timed) for stream in program.streams]
     host_steps = [step.name for step in program.steps if isinstance(step, HostStep)]
-    return Profile(program.name, timed, launches, host_steps)
+    return Profile(
+        program.name, timed, launches, host_steps, () if timed == program.hw else _findings(program, timed)
+    )
+
+
+def _findings(program: Program, hw: Hardware) -> Sequence[Finding]:
+    try:
+        check_program(replace(program, hw=hw))
+    except UnsafeProgramError as error:
+        return error.findings
+    return ()
 
 
 def _profile_recording(name: str, recording: Recording, hw: HardwareLike | None) -> Profile:

@@ -34,7 +34,7 @@ def _headline(figures: Figures) -> Iterator[str]:
     if figures["host_steps"]:
         yield f"On the host, and not timed: {printable(', '.join(figures['host_steps']))}"
     if figures["findings"]:
-        yield f"This launch is not safe on this core; `tvm-ext check` lists why. {figures['findings'][0]}"
+        yield f"Not safe on this core. {figures['findings'][0]}"
 
 
 def _activities(figures: Figures) -> Iterator[str]:

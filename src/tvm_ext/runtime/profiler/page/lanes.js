@@ -93,7 +93,7 @@ class Surface {
 
   /** Write text, shortened to fit `room`; or nothing if too little of it would be left. */
   text(colour, string, x, y, room = Infinity) {
-    if (room < 24) return;
+    if (room < 20) return;
     const width = this.pen.measureText(string).width;
     const fitting = Math.floor((string.length * room) / width) - 2;
     if (width > room && fitting < 5) return;
@@ -128,7 +128,9 @@ class Surface {
     this.box(OPERATIONS[kindOf(slice)].colour, x, top, width - (roomy ? 1 : 0.4), height, roomy ? 2 : 0);
     if (!roomy) return;
     const source = textOf("source", slice).split("/").at(-1);
-    this.text("on-colour", textOf("operation", slice), x + 5, top + height / 2 - (source ? 7 : 0), width - 9);
+    const operation = textOf("operation", slice);
+    const label = this.pen.measureText(operation).width > width - 9 ? operation.split(" ").at(-1) : operation;
+    this.text("on-colour", label, x + 5, top + height / 2 - (source ? 7 : 0), width - 9);
     this.pen.globalAlpha = 0.8;
     this.text("on-colour", source, x + 5, top + height / 2 + 8, width - 9);
     this.pen.globalAlpha = 1;

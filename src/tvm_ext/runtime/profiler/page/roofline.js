@@ -51,7 +51,8 @@ function drawRoofline(svg) {
     dot.onpointermove = (event) => showTooltip(event, element("b", usage.name), detail);
     dot.onpointerleave = hideTooltip;
   }
-  if (!points.length) add("text", { x: PLOT.right - 10, y: PLOT.bottom - 10, "text-anchor": "end" }, "no GEMM work");
+  const caption = ["no GEMM work", ""][points.length] ?? "small dots are layers";
+  add("text", { x: PLOT.right - 6, y: PLOT.bottom - 8, "text-anchor": "end" }, caption);
 }
 
 function logAxis(values, first, last) {

@@ -31,8 +31,9 @@ class Timeline {
   }
 
   showPart(name) {
-    const own = bands.filter((band) => band.name === name);
-    if (own.length) this.show(own[0].start, own.at(-1).end);
+    const own = [...slices.part.keys()].filter((slice) => textOf("part", slice) === name);
+    const start = own.reduce((earliest, slice) => Math.min(earliest, slices.start[slice]), this.total);
+    this.show(start, own.reduce((latest, slice) => Math.max(latest, slices.end[slice]), 0));
     byId("timeline").scrollIntoView({ block: "center", behavior: "smooth" });
   }
 
@@ -105,9 +106,8 @@ class Timeline {
 
   repaint() {
     this.overview = new Surface(byId("overview"), 0, this.total);
+    this.overview.text("ink", "overview", 0, this.overview.height / 2);
     MODULES.forEach((_, lane) => this.overview.lane(lane, 2 + 9 * lane, 8));
-    const { canvas } = this.overview.pen;
-    this.overviewImage = this.overview.pen.getImageData(0, 0, canvas.width || 1, canvas.height || 1);
     this.draw();
   }
 
@@ -129,21 +129,13 @@ class Timeline {
     surface.pen.clip();
     if (byId("arrows").checked) drawTokens(surface);
     if (this.hovered !== null) drawHighlight(surface, this.hovered);
-    this.drawWindow();
+    this.placeWindow();
   }
 
-  /** Fade the overview outside the part that is in view. */
-  drawWindow() {
-    const { overview } = this;
-    const [from, to] = [overview.x(this.from), overview.x(this.to)];
-    overview.pen.putImageData(this.overviewImage, 0, 0);
-    overview.text("muted", "overview", 0, overview.height / 2);
-    overview.pen.globalAlpha = 0.65;
-    overview.box("card", overview.left, 0, from - overview.left, overview.height);
-    overview.box("card", to, 0, overview.right - to, overview.height);
-    overview.pen.globalAlpha = 1;
-    overview.pen.strokeStyle = overview.colour("muted");
-    overview.pen.strokeRect(from + 0.5, 0.5, Math.max(to - from - 1, 1), overview.height - 1);
+  /** Frame the part of the overview that is in view. */
+  placeWindow() {
+    const [from, to] = [this.overview.x(this.from), this.overview.x(this.to)];
+    Object.assign(byId("window").style, { left: `${from}px`, width: `${to - from}px` });
   }
 }
 
