@@ -45,6 +45,8 @@ def onnxruntime_classifier(model: str | bytes) -> Callable[[np.ndarray], np.ndar
     """A model file or a serialised model, fully optimised, on one core."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
+    # Without this, its 8-bit products saturate on x86 processors that lack VNNI.
+    options.add_session_config_entry("session.x64quantprecision", "1")
     session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     name = session.get_inputs()[0].name
     return lambda picture: session.run(None, {name: picture})[0]

@@ -1,5 +1,7 @@
 """Class names, and a classifier's best guesses."""
 
+import ast
+import contextlib
 import csv
 import json
 import re
@@ -15,6 +17,7 @@ from tvm_ext.files import PathLike, read_text
 __all__ = ["Prediction", "read_labels", "top_k"]
 
 MAX_BYTES = 16 << 20
+_MAX_LITERAL_LENGTH = 1 << 20
 _JSON_START = re.compile(r'\{|\[\s*["\[\]]')
 _NUMBERED = re.compile(r"(\d{1,9})(?:\s*[:,;]\s*|\.?\s+)(\S.*)")
 _SYNSET = re.compile(r"^n\d{8}[\s,]+")
@@ -55,11 +58,19 @@ def _unquoted(name: str) -> str:
     return next(csv.reader([name]))[0] if re.fullmatch(r'"([^"]|""){0,9999}"', name) else name
 
 
-def _from_json(text: str, path: PathLike) -> list[str]:
+def _parsed(text: str, path: PathLike) -> Any:
     try:
-        content = json.loads(text)
+        return json.loads(text)
     except (ValueError, RecursionError) as error:
+        # A much-copied list of the ImageNet classes is a Python dict.
+        with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            if isinstance(table := ast.literal_eval(text.strip()[:_MAX_LITERAL_LENGTH]), dict):
+                return {str(key): value for key, value in table.items()}
         raise InputError(f"{path} is not valid JSON ({error}). Repair it, or give one name a line.") from None
+
+
+def _from_json(text: str, path: PathLike) -> list[str]:
+    content = _parsed(text, path)
     if isinstance(content, dict):
         content = _from_table(content.get("id2label", content))
     # Keras lists each class as [synset, name].

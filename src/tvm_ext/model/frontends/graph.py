@@ -12,6 +12,7 @@ from tvm_ext.model.frontends import nodes
 from tvm_ext.model.frontends.nodes import Expr, Shape
 
 Rule = Callable[["Graph", Expr], Expr | None]
+Visitor = Callable[[Expr, Expr], Expr]
 
 
 class View(NamedTuple):
@@ -39,6 +40,7 @@ class Graph:
         self._values: dict[Expr, Expr] = {}
         self._scopes: dict[Expr, str] = {}
         self._names: dict[Expr, str] = {}
+        self._reserved: set[str] = set()
         self._views: dict[Expr, View] = {}
         self._realized: dict[Expr, Expr] = {}
 
@@ -46,6 +48,7 @@ class Graph:
         var = relax.Var(name, relax.TensorType(shape, dtype))
         self._parameters.append(var)
         self._names[var] = name
+        self._reserved.add(name)
         return var
 
     def emit(self, expr: Expr) -> Expr:
@@ -100,13 +103,14 @@ class Graph:
         """Record that a value is the source's tensor `name`. Its first name stays."""
         view = self._views.get(value)
         var = view.source if view else value
-        if var in self._values and var not in self._names:
+        if var in self._values and var not in self._names and name not in self._reserved:
             self._names[var] = name
             if view:
                 self.source_axes[name] = view.axes
+        self._reserved.add(name)
 
     def inline(
-        self, module: tvm.IRModule, arguments: Sequence[Expr], visit: "Visitor | None" = None
+        self, module: tvm.IRModule, arguments: Sequence[Expr], visit: Visitor | None = None
     ) -> list[Expr]:
         """Add the body of a module's main function, and return its results.
 
@@ -160,14 +164,10 @@ class Graph:
 
     def _unique_names(self, variables: Sequence[Expr]) -> Mapping[Expr, str]:
         names = dict(self._names)
-        taken = set(names.values())
         counters = {scope: itertools.count(1) for scope in self._scopes.values()}
         for var in variables:
             scope = self._scopes[var]
             while var not in names:
-                if (name := f"{scope}#{next(counters[scope])}") not in taken:
+                if (name := f"{scope}#{next(counters[scope])}") not in self._reserved:
                     names[var] = name
         return names
-
-
-Visitor = Callable[[Expr, Expr], Expr]

@@ -81,10 +81,7 @@ class ImportedModel:
         return {
             var.name: shape_of(var)
             for var, _ in nodes.bindings_of(self.module["main"])
-            if dtype_of(var) in BYTE_TYPES
-            and var.name in self.origins
-            # An output is reported in the source's layout, under the same name.
-            and not (var.name in self.output_names and self.origins[var.name].axes)
+            if dtype_of(var) in BYTE_TYPES and var.name in self.origins
         }
 
     def _input_quantization(self, parameter: Expr) -> tuple[float, int] | None:

@@ -9,9 +9,12 @@ from tvm import relax
 from tvm_ext.runtime.array_files import Array
 
 
-def compile_for_host(module: tvm.IRModule) -> Callable[[Sequence[Array]], list[Array]]:
+def compile_for_host(
+    module: tvm.IRModule, *, optimize: bool = True
+) -> Callable[[Sequence[Array]], list[Array]]:
     """The module's main function, from a list of arrays to a list of arrays."""
-    machine = relax.VirtualMachine(tvm.compile(module, "llvm"), tvm.cpu())
+    target = tvm.target.Target({"kind": "llvm", "opt-level": 2 if optimize else 0})
+    machine = relax.VirtualMachine(tvm.compile(module, target), tvm.cpu())
 
     def run(arguments: Sequence[Array]) -> list[Array]:
         result = machine["main"](*(tvm.runtime.tensor(np.asarray(array, order="C")) for array in arguments))

@@ -26,10 +26,9 @@ def build_resnet(weights: Mapping[str, Array]) -> onnx.ModelProto:
         net.node("Gemm", x, net.weight("fc.weight"), net.weight("fc.bias"), transB=1, name="logits"),
         "float32",
     )
-    model = net.model()
-    for node in model.graph.node:
+    for node in net.model.graph.node:
         node.name = node.output[0]
-    return model
+    return net.model
 
 
 class _ResNet(Author):

@@ -18,34 +18,34 @@ class Author:
     def __init__(self, opset: int) -> None:
         self.scope = "tensor"
         self._counts: Counter[str] = Counter()
-        self._model = helper.make_model(
+        self.model = helper.make_model(
             onnx.GraphProto(name="main"),
             opset_imports=[helper.make_opsetid("", opset)],
             ir_version=IR_VERSION,
         )
 
     def input(self, name: str, dtype: Any, shape: Sequence[int]) -> str:
-        self._model.graph.input.append(describe(name, dtype, shape))
+        self.model.graph.input.append(describe(name, dtype, shape))
         return name
 
     def output(self, name: str, dtype: Any) -> None:
-        self._model.graph.output.append(describe(name, dtype, None))
+        self.model.graph.output.append(describe(name, dtype, None))
 
     def constant(self, value: Any, dtype: Any = None, name: str | None = None) -> str:
         name = name or self._fresh_name()
-        self._model.graph.initializer.append(numpy_helper.from_array(np.asarray(value, dtype), name))
+        self.model.graph.initializer.append(numpy_helper.from_array(np.asarray(value, dtype), name))
         return name
 
     def node(self, operator: str, *inputs: str, name: str | None = None, **attributes: Any) -> str:
         name = name or self._fresh_name()
-        self._model.graph.node.append(helper.make_node(operator, inputs, [name], **attributes))
+        self.model.graph.node.append(helper.make_node(operator, inputs, [name], **attributes))
         return name
 
     def cast(self, value: str, dtype: Any) -> str:
         return self.node("Cast", value, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
 
     def inferred_shape(self, name: str) -> tuple[int, ...]:
-        graph = shape_inference.infer_shapes(self._model, data_prop=True).graph
+        graph = shape_inference.infer_shapes(self.model, data_prop=True).graph
         values = {value.name: value for value in (*graph.input, *graph.value_info, *graph.output)}
         shape = tuple(size.dim_value for size in values[name].type.tensor_type.shape.dim)
         if not shape or not all(shape):
@@ -53,9 +53,6 @@ class Author:
                 f"the shape of {name!r} cannot be worked out. Convert the model with fixed sizes."
             )
         return shape
-
-    def model(self) -> onnx.ModelProto:
-        return self._model
 
     def _fresh_name(self) -> str:
         self._counts[self.scope] += 1

@@ -78,7 +78,9 @@ def _compare(module: tvm.IRModule, model: onnx.ModelProto, samples: dict[str, Ar
         raise UnsupportedError(
             f"onnxruntime cannot run it to check TVM's version ({summary_of(error)})"
         ) from error
-    for ours, theirs in zip(compile_for_host(module)(list(samples.values())), expected, strict=True):
+    for ours, theirs in zip(
+        compile_for_host(module, optimize=False)(list(samples.values())), expected, strict=True
+    ):
         same_type = (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
         tolerance = np.finfo(ours.dtype).eps ** 0.5 if ours.dtype.kind == "f" else 0
         if not same_type or not np.allclose(ours, theirs, tolerance, tolerance, equal_nan=True):

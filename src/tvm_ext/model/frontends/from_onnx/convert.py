@@ -14,7 +14,8 @@ from tvm_ext.model.frontends.foreign import summary_of
 from tvm_ext.model.frontends.from_onnx import arithmetic, integer, quantized, resize, shapes, windows
 from tvm_ext.model.frontends.from_onnx.borrowed import Borrower
 from tvm_ext.model.frontends.from_onnx.node import Converter, Node, UnsupportedError, Value
-from tvm_ext.model.frontends.from_onnx.sessions import SourceRunner, evaluate
+from tvm_ext.model.frontends.from_onnx.reference import SourceRunner
+from tvm_ext.model.frontends.from_onnx.sessions import evaluate
 from tvm_ext.model.frontends.imported import ImportedModel, Origin
 from tvm_ext.model.frontends.sizes import MAX_ELEMENTS
 from tvm_ext.runtime.array_files import Array
@@ -36,7 +37,7 @@ def convert(model: onnx.ModelProto) -> ImportedModel:
     axes = conversion.graph.source_axes
     origins = {name: origin._replace(axes=axes.get(name)) for name, origin in conversion.origins.items()}
     names = tuple(output.name for output in model.graph.output)
-    return ImportedModel(module, names, origins, SourceRunner(model))
+    return ImportedModel(module, names, origins, SourceRunner(model, conversion.types()))
 
 
 class _Conversion:
@@ -47,6 +48,7 @@ class _Conversion:
         self._borrow = Borrower()
         self._values: dict[str, Value] = {}
         self._depth = 0
+        self._outputs = {output.name for output in model.graph.output}
         for value in model.graph.input:
             tensor = value.type.tensor_type
             shape = tuple(size.dim_value for size in tensor.shape.dim)
@@ -70,6 +72,15 @@ class _Conversion:
                 ) from error
         return self._read(output.name for output in source.output)
 
+    def types(self) -> dict[str, tuple[int, str]]:
+        """The rank and element type of every tensor."""
+        return {
+            name: (x.ndim, x.dtype.name)
+            if isinstance(x, np.ndarray)
+            else (len(nodes.shape_of(x)), nodes.dtype_of(x))
+            for name, x in self._values.items()
+        }
+
     def _read(self, names: Iterable[str]) -> list[Value]:
         try:
             return [self._values[name] if name else None for name in names]
@@ -88,7 +99,7 @@ class _Conversion:
                     raise UnsupportedError(f"its result needs a fixed size below {MAX_ELEMENTS:,} elements")
                 # onnxruntime cannot show the tensors inside a branch.
                 if not self._depth:
-                    self.graph.name(result, name)
+                    self.graph.name(self.graph.realized(result) if name in self._outputs else result, name)
                     self.origins[name] = Origin(label, nodes.shape_of(result))
             self._values[name] = nodes.value_of(result) if nodes.is_constant(result) else result
 

@@ -28,10 +28,7 @@ def load(path: Path, content: bytes) -> onnx.ModelProto:
             "Export or download it again."
         )
     try:
-        external = [t for t in model.graph.initializer if external_data_helper.uses_external_data(t)]
-        if sum(external_data_helper.ExternalDataInfo(tensor).length or 0 for tensor in external) > MAX_BYTES:
-            raise InputError(f"the weights of {path} are over the limit of {MAX_BYTES:,} bytes.")
-        external_data_helper.load_external_data_for_model(model, str(_data_folder(path, external)))
+        _load_external_weights(model, path)
     except (onnx.checker.ValidationError, OSError, ValueError) as error:
         raise InputError(
             f"cannot read the weights that {path} keeps in another file: {summary_of(error)}. "
@@ -40,10 +37,22 @@ def load(path: Path, content: bytes) -> onnx.ModelProto:
     return model
 
 
-def _data_folder(path: Path, external: list[onnx.TensorProto]) -> Path:
-    """The model's folder, or that of the file that it links to."""
-    names = {external_data_helper.ExternalDataInfo(tensor).location for tensor in external}
-    return path.parent if all((path.parent / name).exists() for name in names) else path.resolve().parent
+def _load_external_weights(model: onnx.ModelProto, path: Path) -> None:
+    budget_bytes = MAX_BYTES
+    for tensor in filter(external_data_helper.uses_external_data, model.graph.initializer):
+        location = next((entry for entry in tensor.external_data if entry.key == "location"), None)
+        file = (path.parent / (location.value if location else "")).resolve()
+        # A download cache links both files into another folder, and onnx follows no links.
+        if not location or not any(map(file.is_relative_to, (path.parent.resolve(), path.resolve().parent))):
+            raise ValueError(f"{file} is outside the model's folder")
+        budget_bytes -= external_data_helper.ExternalDataInfo(tensor).length or file.stat().st_size
+        if budget_bytes < 0:
+            raise InputError(f"the weights of {path} are over the limit of {MAX_BYTES:,} bytes for a model.")
+        location.value = file.name
+        external_data_helper.load_external_data_for_tensor(tensor, str(file.parent))
+        tensor.data_location = onnx.TensorProto.DEFAULT
+        del tensor.external_data[:]
+    external_data_helper.load_external_data_for_model(model, str(path.parent))  # Any inside nodes.
 
 
 def prepared(source: onnx.ModelProto, sizes: Mapping[str, int]) -> onnx.ModelProto:

@@ -39,19 +39,17 @@ def quantize(model: onnx.ModelProto, samples: Sequence[Sample]) -> onnx.ModelPro
     with tempfile.TemporaryDirectory(prefix="tvm-ext-") as folder, _quiet():
         simplified, quantized = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
         try:
-            _simplify(model, simplified)
+            floats = _simplified(model, simplified)
             # Eight bits ruin a transformer's residual stream and scores, so only its products get them.
-            attends = _has_attention(onnx.load(simplified).graph)
+            attention = _attention_nodes(floats.graph)
             quantization.quantize_static(
-                simplified,
+                floats,
                 quantized,
                 _Reader(samples),
-                op_types_to_quantize=_PRODUCTS if attends else _PRODUCTS + _BETWEEN_PRODUCTS,
+                op_types_to_quantize=_PRODUCTS if attention else _PRODUCTS + _BETWEEN_PRODUCTS,
                 per_channel=True,
-                extra_options={
-                    "MatMulConstBOnly": True,
-                    "OpTypesToExcludeOutputQuantization": ["Gemm", "MatMul"] if attends else [],
-                },
+                nodes_to_exclude=attention,
+                extra_options={"OpTypesToExcludeOutputQuantization": ["Gemm", "MatMul"] if attention else []},
             )
         except Exception as error:  # onnxruntime's exceptions share no narrower base.
             raise CompileError(
@@ -61,21 +59,26 @@ def quantize(model: onnx.ModelProto, samples: Sequence[Sample]) -> onnx.ModelPro
         return onnx.load(quantized)
 
 
-def _simplify(model: onnx.ModelProto, path: Path) -> None:
-    """Save the model with its constants and batch norms folded."""
+def _simplified(model: onnx.ModelProto, path: Path) -> onnx.ModelProto:
+    """The model with its constants and batch norms folded, and every node named."""
     options = session_options()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
     options.optimized_model_filepath = str(path)
     options.add_session_config_entry("session.disable_quant_qdq", "1")  # Expands compressed weights.
     open_session(model, options)
+    simplified = onnx.load(path)
+    for node in simplified.graph.node:
+        node.name = node.name or f"{node.output[0]}#0"
+    return simplified
 
 
-def _has_attention(graph: onnx.GraphProto) -> bool:
+def _attention_nodes(graph: onnx.GraphProto) -> list[str]:
     weights = {tensor.name for tensor in graph.initializer}
-    return any(
-        node.op_type == "Attention" or (node.op_type == "MatMul" and weights.isdisjoint(node.input))
+    return [
+        node.name
         for node in graph.node
-    )
+        if node.op_type == "Attention" or (node.op_type == "MatMul" and weights.isdisjoint(node.input))
+    ]
 
 
 @contextlib.contextmanager

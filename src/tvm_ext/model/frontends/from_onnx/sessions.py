@@ -1,4 +1,4 @@
-"""onnxruntime, which defines what a model means: for single nodes, and for a model's inner tensors."""
+"""Sessions of onnxruntime, which defines what a node means."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,8 +8,6 @@ import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
 
-from tvm_ext.errors import InputError
-from tvm_ext.model.frontends.foreign import summary_of
 from tvm_ext.runtime.array_files import Array
 
 IR_VERSION = 10
@@ -55,34 +53,3 @@ def evaluate(node: onnx.NodeProto, opsets: Mapping[str, int], inputs: Sequence[A
     """The outputs of one node."""
     constants = {name: array for name, array in zip(node.input, inputs, strict=False) if array is not None}
     return list(open_session(single_node_model(node, opsets, constants, {})).run(None, {}))
-
-
-class SourceRunner:
-    """Runs a model for any of its tensors, with some of them replaced for their readers."""
-
-    def __init__(self, model: onnx.ModelProto) -> None:
-        self._model = model
-        self._key: object = None
-        self._session: Any = None
-
-    def __call__(
-        self, inputs: Mapping[str, Array], given: Mapping[str, Array], names: Sequence[str]
-    ) -> list[Array]:
-        substitutes = {f"{name}#given": array for name, array in given.items()}
-        try:
-            if self._key != (key := (set(given), tuple(names))):
-                self._session, self._key = open_session(self._cut(given, names)), key
-            return list(self._session.run(names, {**inputs, **substitutes}))
-        except Exception as error:  # onnxruntime's exceptions share no narrower base.
-            raise InputError(f"onnxruntime cannot run the source model: {summary_of(error)}") from error
-
-    def _cut(self, given: Mapping[str, Array], names: Sequence[str]) -> onnx.ModelProto:
-        model = onnx.ModelProto()
-        model.CopyFrom(self._model)
-        graph = model.graph
-        for node in graph.node:
-            node.input[:] = [f"{name}#given" if name in given else name for name in node.input]
-        graph.input.extend(describe(f"{name}#given", a.dtype, a.shape) for name, a in given.items())
-        del graph.output[:]
-        graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
-        return model

@@ -33,7 +33,7 @@ def to_onnx(path: Path, content: bytes, sizes: Mapping[str, int]) -> onnx.ModelP
         for operator in network.operators:
             step = Step(writer, operator)
             step.finish(_TRANSLATORS[operator.kind](step))
-        return writer.model()
+        return writer.model
     # A flatbuffer is read lazily and unchecked, so damage shows only as nonsense further on.
     except (struct.error, ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         raise InputError(
