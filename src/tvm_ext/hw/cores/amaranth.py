@@ -4,5 +4,22 @@ from dataclasses import replace
 
 from tvm_ext.hw.core import Design
 from tvm_ext.hw.cores.upstream import FSIM
+from tvm_ext.hw.costs import Costs
 
-AMARANTH = replace(FSIM, name="amaranth", design=Design.AMARANTH, command_queue_depth=512, token_limit=1024)
+_COSTS = Costs(
+    basis="fitted to the RTL under Verilator, with memory that answers in 20 cycles",
+    launch=70,
+    instruction=1,
+    load_start=8,
+    load_row=0,
+    load_byte=1 / 8,
+    pad_byte=0,
+    pad_element=1,
+    store_row=0,
+    store_byte=1 / 8,
+    gemm_step=1,
+    alu_immediate_step=1,
+    alu_tensor_step=2,
+)
+
+AMARANTH = replace(FSIM, name="amaranth", design=Design.AMARANTH, costs=_COSTS, command_queue_depth=512)

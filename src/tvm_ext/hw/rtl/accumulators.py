@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal, signed
+from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -10,7 +10,7 @@ from tvm_ext.hw.geometry import Geometry
 from tvm_ext.hw.isa import Memory
 from tvm_ext.hw.rtl.alu import Alu
 from tvm_ext.hw.rtl.gemm import dot_shape
-from tvm_ext.hw.rtl.idioms import any_of, delay_line, registered
+from tvm_ext.hw.rtl.idioms import any_of, delay_line, registered, sign_extended
 from tvm_ext.hw.rtl.layouts import ACC_BITS, FILL, WORD_BITS, Operation, access_layout, result_layout
 from tvm_ext.hw.rtl.sram import Sram
 
@@ -49,16 +49,19 @@ class Accumulators(wiring.Component):
         ]
         chained = registered(m, _feeds(second, first), "chained")
 
+        immediate = sign_extended(read.work.imm, ACC_BITS)
         results, too_far = [], []
         for lane, dot in enumerate(self.dots):
             m.submodules[f"alu_{lane}"] = alu = Alu(dot.shape())
-            result = registered(m, alu.result, f"result_{lane}")
+            result = registered(m, alu.result.as_unsigned(), f"result_{lane}")
             written = registered(m, result, f"written_{lane}")
             newest = Mux(
-                hits[0], alu.result, Mux(hits[1], result, Mux(hits[2], written, acc.read_data[lane]))
+                hits[0],
+                alu.result.as_unsigned(),
+                Mux(hits[1], result, Mux(hits[2], written, acc.read_data[lane])),
             )
-            left = registered(m, newest[:ACC_BITS].as_signed(), f"left_{lane}")
-            right = registered(m, Mux(read.work.use_imm, read.work.imm, left), f"right_{lane}")
+            left = registered(m, newest, f"left_{lane}")
+            right = registered(m, Mux(read.work.use_imm, immediate, left), f"right_{lane}")
             filled, loaded = self._load(m, lane)
             m.d.comb += [
                 alu.operation.eq(first.work.operation),
@@ -88,14 +91,14 @@ class Accumulators(wiring.Component):
         fill, filled, value = (
             self.fill,
             Signal(name=f"filled_{lane}"),
-            Signal(signed(ACC_BITS), name=f"loaded_{lane}"),
+            Signal(ACC_BITS, name=f"loaded_{lane}"),
         )
         with m.Switch(fill.memory):
             for memory, bits in ((Memory.ACC, ACC_BITS), (Memory.ACC_8BIT, 8)):
                 part, place = divmod(lane, WORD_BITS // bits)
                 with m.Case(memory):
                     m.d.comb += filled.eq(fill.valid & (fill.padding | (fill.part == part)))
-                    m.d.comb += value.eq(fill.word.word_select(place, bits).as_signed())
+                    m.d.comb += value.eq(sign_extended(fill.word.word_select(place, bits), ACC_BITS))
         return filled, value
 
 

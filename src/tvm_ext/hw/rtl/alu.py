@@ -6,7 +6,7 @@ from amaranth import Cat, Const, Module, Mux, Signal, signed
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from tvm_ext.hw.rtl.idioms import registered
+from tvm_ext.hw.rtl.idioms import registered, sign_extended
 from tvm_ext.hw.rtl.layouts import ACC_BITS, Operation
 
 # The widest unsigned factor of an 18-bit signed multiplier.
@@ -69,9 +69,7 @@ class Alu(wiring.Component):
                 m.d.comb += value.eq(left + right)
             with m.Case(Operation.SHR):
                 # A left shift by n is a right shift of `left << 32` by 32 - n, the low five bits of -n.
-                window = Mux(
-                    right[-1], Cat(Const(0, ACC_BITS), left), Cat(left, left[-1].replicate(ACC_BITS))
-                )
+                window = Mux(right[-1], Cat(Const(0, ACC_BITS), left), sign_extended(left, 2 * ACC_BITS))
                 m.d.comb += value.eq(window >> right[:5])
             with m.Case(Operation.GEMM):
                 m.d.comb += value.eq(left)

@@ -86,10 +86,11 @@ class Datapath(wiring.Component):
         step, has_source = self.steps.payload, Signal()
         reads_source = ~step.work.use_imm & ~has_source
         is_alu = ~step.work.operation.as_value().matches(Operation.GEMM, Operation.RESET)
-        too_soon = is_alu & previous.work.writes & (previous.index == access.index)
+        index = Mux(reads_source, step.src, step.dst)[: len(access.index)]
+        too_soon = is_alu & previous.work.writes & (previous.index == index)
         m.d.comb += [
             self.steps.ready.eq(~too_soon & ~reads_source),
-            access.index.eq(Mux(reads_source, step.src, step.dst)),
+            access.index.eq(index),
             access.work.eq(step.work),
             access.work.writes.eq(step.work.writes & moves(self.steps)),
         ]

@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out
 
 from tvm_ext.hw.geometry import Geometry
 from tvm_ext.hw.isa import Memory
-from tvm_ext.hw.rtl.idioms import moves, select
+from tvm_ext.hw.rtl.idioms import moves, select, sign_extended
 from tvm_ext.hw.rtl.layouts import (
     FILL,
     TOKENS,
@@ -33,8 +33,9 @@ class _Axis:
         self.at_last = self.position == self._last
 
     def start(self, before: Any, size: Any, after: Any) -> list[Any]:
+        first = sign_extended(-before, len(self.position))
         ends = [self._last_inside.eq(size - 1), self._last.eq(size + after - 1)]
-        return [self.position.eq(-before), self._first.eq(-before), *ends]
+        return [self.position.eq(first), self._first.eq(first), *ends]
 
     def advance(self) -> Any:
         return self.position.eq(Mux(self.at_last, self._first, self.position + 1))

@@ -28,6 +28,12 @@ def select(key: Value, choices: Mapping[Any, Any]) -> Value:
     return chosen
 
 
+def sign_extended(value: Value, bits: int) -> Value:
+    """The same wires as Amaranth's own extension, which Verilator would copy one bit at a time."""
+    extra = bits - len(value)
+    return Cat(value, Mux(value[-1], (1 << extra) - 1, 0)) if extra else value
+
+
 def registered(m: Module, value: Value, name: str) -> Signal:
     """`value`, one cycle later. For data only: the register has no reset."""
     register = Signal(value.shape(), name=name, reset_less=True)

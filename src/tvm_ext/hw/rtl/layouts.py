@@ -43,7 +43,7 @@ OUTCOME = data.StructLayout(
     {"cycles": 32, "acc_writes": 32, "fault_instruction": 32, "status": 3, "fault": 3}
 )
 
-FILL = data.StructLayout({"valid": 1, "memory": 3, "index": 16, "part": 9, "padding": 1, "word": WORD_BITS})
+FILL = data.StructLayout({"word": WORD_BITS, "index": 16, "part": 9, "memory": 3, "padding": 1, "valid": 1})
 """One write by a LOAD: word `part` of an element, or zeros to all of it."""
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import ClockDomain, Module
+from amaranth import ClockDomain, Module, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In
 
@@ -25,7 +25,10 @@ class Pins(wiring.Component):
         m = Module()
         m.submodules.core = self._top
         m.domains.sync = domain = ClockDomain()
-        m.d.comb += [domain.clk.eq(self.aclk), domain.rst.eq(~self.aresetn)]
+        # The reset reaches far, so it starts from a register.
+        reset = Signal(init=1, reset_less=True)
+        m.d.sync += reset.eq(~self.aresetn)
+        m.d.comb += [domain.clk.eq(self.aclk), domain.rst.eq(reset)]
         for name, (member, inner) in self._ports.items():
             outer = getattr(self, name)
             m.d.comb += inner.eq(outer) if member.flow == In else outer.eq(inner)

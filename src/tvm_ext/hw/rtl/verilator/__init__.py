@@ -1,5 +1,5 @@
 """Running the core's Verilog under Verilator."""
 
-from tvm_ext.hw.rtl.verilator.harness import Harness
+from tvm_ext.hw.rtl.verilator.harness import DEFAULT_LATENCY, Harness
 
-__all__ = ["Harness"]
+__all__ = ["DEFAULT_LATENCY", "Harness"]

@@ -1,7 +1,6 @@
 // An AXI4 slave over the host's memory. It also checks that the core keeps to the protocol.
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <cstring>
 #include <deque>
@@ -67,10 +66,18 @@ class AddressSpace {
 class AxiMemory {
  public:
   AxiMemory(uint64_t latency, double stalls, uint64_t seed)
-      : latency_(std::max<uint64_t>(latency, 1)), stalls_(stalls), random_(seed) {}
+      : latency_(latency), stalls_(stalls), random_(seed) {}
 
   AddressSpace space;
   const char* violation = nullptr;
+
+  void Reset() {
+    reads_.clear();
+    writes_.clear();
+    words_.clear();
+    waiting_read_ = waiting_write_ = waiting_word_ = {};
+    violation = nullptr;
+  }
 
   // Take the handshakes that the coming clock edge completes.
   void Sample(const Vvta& core) {

@@ -26,11 +26,19 @@ _HOW_TO_INSTALL = (
 _OPTIONS = (
     *("--cc", "--exe", "--top-module", TOP_MODULE, "-o", "core.so", "--Mdir", "."),
     *("-O3", "--x-assign", "fast", "--x-initial", "fast", "-Wno-fatal", "-Wno-lint", "-Wno-style"),
-    *("--output-split", "0", "--output-split-cfuncs", "1000"),
+    *("--output-split", "0", "--output-split-cfuncs", "2000"),
     # Hidden symbols let cores of several geometries share a process.
     *("-CFLAGS", "-std=c++17 -fPIC -fvisibility=hidden", "-LDFLAGS", "-shared"),
 )
-_MAKE = ("make", "-f", f"V{TOP_MODULE}.mk", "OPT_FAST=-O1", "OPT_GLOBAL=-O0")
+_MAKE = (
+    "make",
+    "-f",
+    f"V{TOP_MODULE}.mk",
+    "OPT_FAST=-O2",
+    "OPT_SLOW=-O0",
+    "OPT_GLOBAL=-O0",
+    "VM_PARALLEL_BUILDS=1",
+)
 
 
 def built_library(hw: Hardware, *, tracing: bool) -> Path:

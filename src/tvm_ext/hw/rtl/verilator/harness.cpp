@@ -22,12 +22,8 @@ class Harness {
     core_->trace(&trace_, kAllLevels);
     trace_.open(waveform);
 #endif
-    core_->aresetn = 0;
-    core_->aclk = 0;
-    core_->eval();
-    for (int cycle = 0; cycle < kResetCycles; ++cycle) Tick();
-    core_->aresetn = 1;
     core_->s_axi_rready = core_->s_axi_bready = 1;
+    Reset();
   }
 
   ~Harness() {
@@ -38,6 +34,16 @@ class Harness {
   }
 
   AxiMemory memory;
+
+  void Reset() {
+    core_->aresetn = 0;
+    for (int cycle = 0; cycle < kResetCycles; ++cycle) {
+      Tick();
+      memory.Reset();
+    }
+    core_->aresetn = 1;
+    for (int cycle = 0; cycle < kResetCycles; ++cycle) Tick();
+  }
 
   // The core's AXI4-Lite outputs come straight from registers, so they can be read before the edge.
   uint32_t Read(uint32_t offset) {
@@ -114,6 +120,8 @@ EXPORT void* rtl_open(uint64_t latency, double stalls, uint64_t seed, const char
 }
 
 EXPORT void rtl_close(void* harness) { delete static_cast<Harness*>(harness); }
+
+EXPORT void rtl_reset(void* harness) { static_cast<Harness*>(harness)->Reset(); }
 
 EXPORT void rtl_map(void* harness, uint64_t address, uint8_t* data, uint64_t size) {
   static_cast<Harness*>(harness)->memory.space.Map(address, data, size);

@@ -22,6 +22,7 @@ _CYCLES_PER_POLL = 10_000
 _FUNCTIONS = {
     "rtl_open": (c_void_p, [c_uint64, c_double, c_uint64, c_char_p]),
     "rtl_close": (None, [c_void_p]),
+    "rtl_reset": (None, [c_void_p]),
     "rtl_map": (None, [c_void_p, c_uint64, c_void_p, c_uint64]),
     "rtl_unmap": (None, [c_void_p, c_uint64]),
     "rtl_write": (None, [c_void_p, c_uint32, c_uint32]),
@@ -52,6 +53,10 @@ class Harness:
         self._handle = self._library.rtl_open(int(latency), float(stalls), int(seed), path)
         self._regions: dict[int, Bytes] = {}  # Keeps alive what the library points into.
         self.close = weakref.finalize(self, self._library.rtl_close, self._handle)
+
+    def reset(self) -> None:
+        """Pulse `aresetn`. Memory forgets its unfinished transfers."""
+        self._library.rtl_reset(self._open_handle())
 
     def map(self, address: int, data: Bytes) -> None:
         """Share a contiguous, writable array with the core."""
