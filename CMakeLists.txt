@@ -16,7 +16,7 @@ set(sources
     dispatcher.cpp hardware.cpp isa.cpp loop_nest.cpp machine.cpp module.cpp panels.cpp planner.cpp sram.cpp
     kernels/portable.cpp kernels/select.cpp)
 list(TRANSFORM sources PREPEND src/native/)
-nanobind_add_module(_native NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${sources})
+nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
 target_compile_options(_native PRIVATE -Wall -Wextra)
 
 # Only these two files may use instructions that some x86-64 CPUs lack.
@@ -29,6 +29,10 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
     src/native/kernels/vnni.cpp PROPERTIES COMPILE_OPTIONS "-mavx512bw;-mavx512vnni;-Wno-uninitialized")
 endif()
 
+nanobind_add_module(_strided NOMINSIZE NB_SUPPRESS_WARNINGS
+                    src/native/copy/module.cpp src/native/copy/strided_copy.cpp)
+target_compile_options(_strided PRIVATE -Wall -Wextra)
+
 if(TVM_EXT_SANITIZE)
   set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
   target_compile_options(_native PRIVATE ${sanitizers} -O1 -g -D_GLIBCXX_ASSERTIONS)
@@ -36,3 +40,4 @@ if(TVM_EXT_SANITIZE)
 endif()
 
 install(TARGETS _native LIBRARY DESTINATION tvm_ext/hw/sim)
+install(TARGETS _strided LIBRARY DESTINATION tvm_ext/runtime)
