@@ -1,0 +1,96 @@
+"""A model's work on the host: simple operators in NumPy, and anything else as a function that TVM builds."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tvm_ext.runtime.layout import Array, Shape
+
+HostFunction = Callable[..., Sequence[Array]]
+BuildHost = Callable[[str], Mapping[str, HostFunction]]
+"""Builds the functions of a Relax module, given as TVM's JSON."""
+
+
+@dataclass(frozen=True)
+class Operation:
+    """One Relax operator. Values are numbered: the inputs, the constants, then each operation's result."""
+
+    operator: str
+    arguments: tuple[int, ...]
+    axes: tuple[int, ...]
+    shape: Shape
+    dtype: str
+
+
+@dataclass(frozen=True, eq=False)
+class NumpyCode:
+    constants: tuple[Array, ...]
+    operations: tuple[Operation, ...]
+    results: tuple[int, ...]
+
+    def __call__(self, *inputs: Array) -> list[Array]:
+        values = [*inputs, *self.constants]
+        with np.errstate(all="ignore"):
+            for operation in self.operations:
+                result = OPERATORS[operation.operator](operation, *(values[n] for n in operation.arguments))
+                values.append(np.asarray(result, operation.dtype))
+        return [values[number] for number in self.results]
+
+
+@dataclass(frozen=True, eq=False)
+class HostRun:
+    """The `run` of a model's host step: its arrays are the function's inputs, then places for the results."""
+
+    function: HostFunction
+    input_count: int
+
+    def __call__(self, *arrays: Array) -> None:
+        results = self.function(*arrays[: self.input_count])
+        for place, result in zip(arrays[self.input_count :], results, strict=True):
+            place[...] = result
+
+
+def _along(operation: Operation, parameter: Array) -> Array:
+    """A scale or zero point, shaped to meet the data."""
+    rank = len(operation.shape)
+    if parameter.size == 1:
+        return parameter.reshape(())
+    return parameter.reshape([-1 if axis == operation.axes[0] % rank else 1 for axis in range(rank)])
+
+
+def _quantize(operation: Operation, data: Array, scale: Array, zero_point: Array) -> Any:
+    limits = np.iinfo(operation.dtype)
+    steps = np.rint(data / _along(operation, scale)) + _along(operation, zero_point)
+    # Unlike clip, these give NaN a definite result.
+    return np.fmin(np.fmax(steps, limits.min), limits.max)
+
+
+def _dequantize(operation: Operation, data: Array, scale: Array, zero_point: Array) -> Any:
+    steps = data.astype(np.int32) - _along(operation, zero_point)
+    return steps.astype(np.float32) * _along(operation, scale)
+
+
+def _softmax(operation: Operation, data: Array) -> Any:
+    powers = np.exp(data - data.max(operation.axes, keepdims=True))
+    return powers / powers.sum(operation.axes, keepdims=True)
+
+
+OPERATORS: Mapping[str, Callable[..., Any]] = {
+    "quantize": _quantize,
+    "dequantize": _dequantize,
+    "nn.softmax": _softmax,
+    "nn.relu": lambda _, data: np.maximum(data, 0),
+    "sigmoid": lambda _, data: 1 / (1 + np.exp(-data)),
+    "reshape": lambda operation, data: data.reshape(operation.shape),
+    "permute_dims": lambda operation, data: data.transpose(operation.axes or None),
+    "concat": lambda operation, *pieces: np.concatenate(
+        pieces, operation.axes[0] if operation.axes else None
+    ),
+    "astype": lambda operation, data: data.astype(operation.dtype),
+    "bitwise_xor": lambda _, left, right: left ^ right,
+    "add": lambda _, left, right: left + right,
+    "subtract": lambda _, left, right: left - right,
+    "multiply": lambda _, left, right: left * right,
+}

@@ -1,0 +1,85 @@
+"""`Model`: a compiled network as a function of its inputs."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tvm_ext.files import PathLike
+from tvm_ext.runtime.cost import Cost
+from tvm_ext.runtime.device import Device
+from tvm_ext.runtime.devices import DeviceLike
+from tvm_ext.runtime.inputs import Sample, read_samples
+from tvm_ext.runtime.kernel import Kernel
+from tvm_ext.runtime.layout import Array
+from tvm_ext.runtime.model_file import ModelParts, write_model
+from tvm_ext.runtime.report import Report
+
+__all__ = ["Model"]
+
+
+class Model:
+    """What `tvm_ext.compile` and `tvm_ext.load` return. Any thread may call it."""
+
+    def __init__(self, parts: ModelParts, device: DeviceLike = None) -> None:
+        self._parts, self._kernel = parts, Kernel(parts.program, device)
+        self.program, self.hw = parts.program, parts.program.hw
+        self.inputs, self.outputs = parts.inputs, parts.outputs
+
+    def __repr__(self) -> str:
+        inputs, outputs = (
+            ", ".join(f"{spec.name}: {spec.dtype}{list(spec.shape)}" for spec in specs)
+            for specs in (self.inputs, self.outputs)
+        )
+        return f"<Model {self.program.name}({inputs}) -> {outputs} for {self.hw.name}>"
+
+    def __call__(self, /, *inputs: Any, **named: Any) -> Array | tuple[Array, ...]:
+        """The output, or a tuple of them. Inputs are arrays or files; stacked inputs give stacked outputs."""
+        outputs = self.stack(self.run(read_samples([*inputs, named], self.inputs)))
+        return tuple(outputs.values()) if len(outputs) > 1 else outputs[self.outputs[0].name]
+
+    def run(self, samples: Sequence[Mapping[str, Array]], devices: Sequence[Device] = ()) -> list[Sample]:
+        """The outputs by name for each sample, whose arrays must have exactly the inputs' shapes and types.
+
+        Each sample goes to whichever of `devices` is free; by default, to the model's own.
+        """
+        if not devices:
+            return [self.measure(sample)[0] for sample in samples]
+        results = [self._allocate() for _ in samples]
+        self._kernel.map(map(self._arguments, samples, results), devices)
+        return results
+
+    def measure(self, sample: Mapping[str, Array]) -> tuple[Sample, Cost]:
+        """The outputs for one sample, and what the run cost."""
+        result = self._allocate()
+        return result, self._kernel(*self._arguments(sample, result))
+
+    def stack(self, results: Sequence[Sample]) -> Sample:
+        """Join the outputs of several runs: along their batch axis, or a new one if they have none."""
+        if len(results) == 1:
+            return results[0]
+        batches = {spec.shape[:1] for spec in self.inputs if spec.shape}
+        return {
+            spec.name: (np.concatenate if spec.shape[:1] in batches else np.stack)(
+                [result[spec.name] for result in results]
+            )
+            for spec in self.outputs
+        }
+
+    @property
+    def cycles(self) -> int:
+        """The device's cycles for one run, under the timing model."""
+        return self._kernel.cycles
+
+    def report(self) -> Report:
+        return Report(self._kernel, self._parts.layers, needs_tvm=self._parts.host_module is not None)
+
+    def save(self, path: PathLike) -> None:
+        """Write a .vta file. An earlier file stays whole until the new one is complete."""
+        write_model(self._parts, path)
+
+    def _allocate(self) -> Sample:
+        return {spec.name: np.empty(spec.shape, spec.dtype) for spec in self.outputs}
+
+    def _arguments(self, sample: Mapping[str, Array], result: Sample) -> list[Array | None]:
+        return [*(sample.get(spec.name) for spec in self.inputs), *result.values()]

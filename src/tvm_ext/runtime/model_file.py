@@ -1,0 +1,248 @@
+"""The .vta file: a fixed header, a JSON description, and the arrays that it points into."""
+
+import json
+import math
+import os
+import struct
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import BinaryIO
+
+import numpy as np
+
+from tvm_ext.errors import Error, InputError, InstallError
+from tvm_ext.files import PathLike, write_atomically
+from tvm_ext.hw import Hardware, HardwareLike
+from tvm_ext.runtime import serial
+from tvm_ext.runtime.host_code import BuildHost, HostFunction, HostRun, NumpyCode
+from tvm_ext.runtime.inputs import InputSpec
+from tvm_ext.runtime.layout import Array, forms
+from tvm_ext.runtime.program import HostStep, Program, Role, Stream, Tensor
+from tvm_ext.runtime.report import Placement
+from tvm_ext.runtime.verify import check_program
+
+MAGIC = b"\x89VTA\r\n\x1a\n"
+VERSION = 1
+_HEADER = struct.Struct("<8sIIQQ")
+_LIMIT_BYTES = 1 << 32
+# What decoding and trying out a description raise if it is inconsistent.
+_INCONSISTENT = (ArithmeticError, LookupError, MemoryError, RecursionError, TypeError, ValueError)
+
+
+@dataclass(frozen=True)
+class ModelParts:
+    """A compiled model. The program's parameters are its inputs, then its outputs."""
+
+    program: Program
+    inputs: tuple[InputSpec, ...]
+    outputs: tuple[InputSpec, ...]
+    layers: tuple[Placement, ...]
+    host_module: str | None
+    """TVM's JSON for the host functions that are not NumPy code. Each has the name of its step."""
+
+
+@dataclass(frozen=True)
+class Launch:
+    instructions: Array
+    uops: Array
+    relocations: Array
+    source_names: tuple[str, ...]
+    sources: Array
+
+
+@dataclass(frozen=True)
+class Host:
+    name: str
+    reads: tuple[int, ...]
+    writes: tuple[int, ...]
+    code: NumpyCode | None
+
+
+@dataclass(frozen=True)
+class Port:
+    tensor: int
+    quantization: tuple[float, int] | None
+
+
+@dataclass(frozen=True)
+class Description:
+    name: str
+    hardware: str
+    tensors: tuple[Tensor, ...]
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    steps: tuple[Launch | Host, ...]
+    layers: tuple[Placement, ...]
+    host_module: str | None
+
+
+def is_model_file(path: PathLike) -> bool:
+    """Whether a file is meant as a .vta file, by its name or its first bytes."""
+    if os.fspath(path).lower().endswith(".vta"):
+        return True
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return False
+    with open(path, "rb") as file:
+        return file.read(len(MAGIC)) == MAGIC
+
+
+def write_model(parts: ModelParts, path: PathLike) -> None:
+    writer = serial.Writer()
+    text = json.dumps(writer.write(_describe(parts)), separators=(",", ":")).encode()
+    checksum = zlib.crc32(text)
+    for chunk in writer.chunks:
+        checksum = zlib.crc32(chunk, checksum)
+    with write_atomically(path) as file:
+        file.write(_HEADER.pack(MAGIC, VERSION, checksum, len(text), sum(map(len, writer.chunks))))
+        file.writelines([text, *writer.chunks])
+
+
+def read_model(
+    path: PathLike, hw: HardwareLike | None = None, build_host: BuildHost | None = None
+) -> ModelParts:
+    """Read and check a file. `hw`, if given, must be the hardware that it was compiled for."""
+    try:
+        with open(path, "rb") as file:
+            text, data = _read_sections(file, path)
+    except OSError as error:
+        raise InputError(
+            f"cannot read the model {path}: {error.strerror or error}. Check the path."
+        ) from None
+    try:
+        description: Description = serial.read(Description, json.loads(text), data)
+        _check_tensors(description)
+        hardware = _match_hardware(Hardware.from_config(description.hardware), hw, path)
+        parts = _restore(description, hardware, _build(description.host_module, build_host, path))
+        check_program(parts.program)
+    except _INCONSISTENT as error:
+        raise InputError(f"{path} is not a valid model ({str(error)!r:.100}). Compile it again.") from None
+    return parts
+
+
+def _read_sections(file: BinaryIO, path: PathLike) -> tuple[bytes, bytes]:
+    header = file.read(_HEADER.size)
+    if not header or not MAGIC.startswith(header[: len(MAGIC)]):
+        raise InputError(f"{path} is not a .vta file. Make one with tvm-ext compile.")
+    if len(header) < _HEADER.size:
+        raise InputError(f"{path} is cut short at {len(header)} bytes. Copy or compile it again.")
+    _, version, checksum, text_bytes, data_bytes = _HEADER.unpack(header)
+    if version != VERSION:
+        raise InputError(
+            f"{path} has format version {version}, and this tvm_ext reads version {VERSION}. "
+            "Compile it again, or install the release that wrote it."
+        )
+    stated, found = _HEADER.size + text_bytes + data_bytes, os.fstat(file.fileno()).st_size
+    if found != stated:
+        fault = "is cut short" if found < stated else "is damaged"
+        raise InputError(f"{path} {fault}: it has {found:,} bytes, not {stated:,}. Copy or compile it again.")
+    if found > _LIMIT_BYTES:
+        raise InputError(f"{path} has {found:,} bytes; the limit for a model is {_LIMIT_BYTES:,}.")
+    text, data = file.read(text_bytes), file.read(data_bytes)
+    if zlib.crc32(data, zlib.crc32(text)) != checksum:
+        raise InputError(f"{path} is damaged: its checksum does not match. Copy or compile it again.")
+    return text, data
+
+
+def _match_hardware(own: Hardware, wanted: HardwareLike | None, path: PathLike) -> Hardware:
+    chosen = own if wanted is None else Hardware.resolve(wanted)
+    if chosen.name != own.name:
+        raise InputError(
+            f"{path} was compiled for {own.name}, not for {chosen.name}. Compile it again for that."
+        )
+    return chosen
+
+
+def _build(module: str | None, build_host: BuildHost | None, path: PathLike) -> Mapping[str, HostFunction]:
+    if module is None:
+        return {}
+    try:
+        if build_host is None:
+            raise InstallError("it cannot be used here")
+        return build_host(module)
+    except Error as error:
+        raise type(error)(f"{path} has host operators that need TVM, but {error}") from None
+
+
+def _describe(parts: ModelParts) -> Description:
+    program, specs = parts.program, (*parts.inputs, *parts.outputs)
+    ports = tuple(
+        Port(index, spec.quantization) for index, spec in zip(program.parameters, specs, strict=True)
+    )
+    steps = tuple(
+        _describe_host(it) if isinstance(it, HostStep) else _describe_launch(it) for it in program.steps
+    )
+    inputs, outputs = ports[: len(parts.inputs)], ports[len(parts.inputs) :]
+    config = program.hw.to_config()
+    return Description(
+        program.name, config, program.tensors, inputs, outputs, steps, parts.layers, parts.host_module
+    )
+
+
+def _describe_host(step: HostStep) -> Host:
+    assert isinstance(step.run, HostRun)
+    code = step.run.function if isinstance(step.run.function, NumpyCode) else None
+    return Host(step.name, step.tensors[: step.run.input_count], step.writes, code)
+
+
+def _describe_launch(stream: Stream) -> Launch:
+    numbers = {name: number for number, name in enumerate(dict.fromkeys(stream.sources))}
+    sources = np.array([numbers[name] for name in stream.sources], np.int32)
+    return Launch(stream.instructions, stream.uops, stream.relocations, tuple(numbers), sources)
+
+
+def _check_tensors(description: Description) -> None:
+    for tensor in description.tensors:
+        for shape, dtype in forms(tensor.layout, tensor.shape, tensor.dtype):
+            sizes = (*shape, math.prod(shape) * dtype.itemsize, tensor.offset, tensor.size_bytes)
+            if dtype.kind not in "biuf" or min(sizes) < 0 or max(sizes) > _LIMIT_BYTES:
+                raise ValueError(f"tensor {tensor.name} has an impossible size or type")
+    roles = [description.tensors[port.tensor].role for port in (*description.inputs, *description.outputs)]
+    if not description.outputs or roles != [Role.INPUT] * len(description.inputs) + [Role.OUTPUT] * len(
+        description.outputs
+    ):
+        raise ValueError("the inputs and outputs do not match the tensors")
+
+
+def _restore(description: Description, hw: Hardware, functions: Mapping[str, HostFunction]) -> ModelParts:
+    tensors = description.tensors
+    steps = tuple(
+        _restore_host(step, tensors, functions) if isinstance(step, Host) else _restore_launch(step)
+        for step in description.steps
+    )
+    launched = {
+        source.rpartition("/")[0]
+        for it in description.steps
+        if isinstance(it, Launch)
+        for source in it.source_names
+    }
+    if not launched.issuperset(layer.name for layer in description.layers if layer.on_device):
+        raise ValueError("a layer has no instructions")
+    parameters = tuple(port.tensor for port in (*description.inputs, *description.outputs))
+    inputs, outputs = (
+        tuple(
+            InputSpec((t := tensors[port.tensor]).name, t.shape, t.dtype, port.quantization) for port in ports
+        )
+        for ports in (description.inputs, description.outputs)
+    )
+    program = Program(description.name, hw, tensors, parameters, steps)
+    return ModelParts(program, inputs, outputs, description.layers, description.host_module)
+
+
+def _restore_host(step: Host, tensors: tuple[Tensor, ...], functions: Mapping[str, HostFunction]) -> HostStep:
+    run, indices = HostRun(step.code or functions[step.name], len(step.reads)), (*step.reads, *step.writes)
+    arrays = [np.zeros(tensors[index].shape, tensors[index].dtype) for index in indices]
+    if step.code:
+        run(*arrays)  # A trial run shows that the code fits its tensors.
+    return HostStep(step.name, run, indices, step.writes)
+
+
+def _restore_launch(step: Launch) -> Stream:
+    count = len(step.instructions)
+    found = [
+        (it.dtype.name, it.shape) for it in (step.instructions, step.uops, step.relocations, step.sources)
+    ]
+    if found != [("uint8", (count, 16)), ("uint32", (step.uops.size,)), *[("int32", (count,))] * 2]:
+        raise ValueError("the arrays of a launch do not match")
+    sources = tuple(step.source_names[number] for number in step.sources.tolist())
+    return Stream(step.instructions, step.uops, step.relocations, sources)

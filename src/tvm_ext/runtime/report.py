@@ -1,0 +1,117 @@
+"""Where each layer of a model runs, why, and what it costs."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tvm_ext.hw.disassembler import printable
+from tvm_ext.runtime.kernel import Kernel
+from tvm_ext.runtime.profiler import Usage, profile
+from tvm_ext.runtime.profiler.table import align
+
+_FORMAT_VERSION = 1
+_HEADINGS = (
+    "layer",
+    "operator",
+    "runs on",
+    "cycles",
+    "GEMM",
+    "loaded",
+    "stored",
+    "scheme, or why on the host",
+)
+_LONGEST_CELL = 44
+
+
+@dataclass(frozen=True)
+class Placement:
+    name: str
+    operator: str
+    on_device: bool
+    detail: str
+    """On the device, how the layer requantises. On the host, why it is there."""
+
+
+class Report:
+    """Print it for a table. Cycles come from the timing model, and leave out the host's work."""
+
+    def __init__(self, kernel: Kernel, layers: Sequence[Placement], needs_tvm: bool) -> None:
+        self._kernel, self._layers, self._needs_tvm = kernel, layers, needs_tvm
+        self._profile = profile(kernel)
+
+    def to_dict(self) -> dict[str, Any]:
+        program, total = self._kernel.program, self._profile.total
+        return {
+            "format_version": _FORMAT_VERSION,
+            "name": program.name,
+            "hardware": program.hw.name,
+            "timing": "modelled",
+            **_figures(total),
+            "latency_ms": total.cycles / program.hw.core.clock_mhz / 1000,
+            "clock_mhz": program.hw.core.clock_mhz,
+            "launches": len(program.streams),
+            "device_bytes": self._kernel.device_bytes,
+            "needs_tvm": self._needs_tvm,
+            "layers": [self._describe(layer) for layer in self._layers],
+        }
+
+    def __str__(self) -> str:
+        figures = self.to_dict()
+        total = ("total", "", "", *_cells(figures), "")
+        table = align([_HEADINGS, *_rows(figures["layers"]), total], "<<<>>>><")
+        launches = f"{figures['launches']} launch{'es' * (figures['launches'] != 1)}"
+        return "\n".join(
+            [
+                f"{printable(figures['name'])} on {figures['hardware']}\n",
+                *table,
+                f"\nLatency: {figures['latency_ms']:.3f} ms at {figures['clock_mhz']:g} MHz in {launches} "
+                "(modelled, without the host's work)",
+                f"Peak device memory: {figures['device_bytes'] / 2**20:.2f} MiB",
+                f"The host's work needs {'TVM' if self._needs_tvm else 'only NumPy'}",
+            ]
+        )
+
+    def _describe(self, layer: Placement) -> dict[str, Any]:
+        names = {"name": layer.name, "operator": layer.operator}
+        if not layer.on_device:
+            return {**names, "placement": "host", "reason": layer.detail}
+        figures = _figures(self._profile.layers[layer.name])
+        return {**names, "placement": "device", "scheme": layer.detail, **figures}
+
+
+def _figures(usage: Usage) -> dict[str, Any]:
+    return {
+        "cycles": usage.cycles,
+        "bound_cycles": usage.bound_cycles,
+        "gemm_utilisation": usage.gemm_utilisation,
+        "loaded_bytes": usage.loaded_bytes,
+        "stored_bytes": sum(usage.moved_bytes.values()) - usage.loaded_bytes,
+    }
+
+
+def _rows(layers: Sequence[dict[str, Any]]) -> Iterator[tuple[str, ...]]:
+    """A row for each layer of the device. Between two of those, host operators share a row by reason."""
+    waiting: dict[str, list[dict[str, Any]]] = {}
+    for layer in (*layers, None):
+        if layer and layer["placement"] == "host":
+            waiting.setdefault(layer["reason"], []).append(layer)
+            continue
+        for reason, group in waiting.items():
+            name = _shorten(group[0]["name"]) + (f" and {len(group) - 1} more" if group[1:] else "")
+            operators = ", ".join(dict.fromkeys(member["operator"] for member in group))
+            yield name, printable(operators), "host", "", "", "", "", printable(reason)
+        waiting = {}
+        if layer:
+            texts = _shorten(layer["name"]), printable(layer["operator"])
+            yield *texts, "device", *_cells(layer), printable(layer["scheme"])
+
+
+def _cells(figures: dict[str, Any]) -> tuple[str, ...]:
+    traffic = (f"{figures[key] / 1024:,.1f} KiB" for key in ("loaded_bytes", "stored_bytes"))
+    return f"{figures['cycles']:,}", f"{figures['gemm_utilisation']:.0%}", *traffic
+
+
+def _shorten(name: str) -> str:
+    """Exporters put the part that tells layers apart last."""
+    name = printable(name)
+    return name if len(name) <= _LONGEST_CELL else "..." + name[3 - _LONGEST_CELL :]
