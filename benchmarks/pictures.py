@@ -21,7 +21,7 @@ class PictureSet(NamedTuple):
     labels: np.ndarray
 
     def top1(self, classify: Callable[[np.ndarray], np.ndarray], normalize: str) -> float:
-        """Percent correct. `classify` takes one normalised NCHW picture; 1001 scores start with a background."""
+        """Percent correct. `classify` takes one NCHW picture; 1001 scores start with a background."""
         preprocessing = Preprocessing(normalize)
         correct = 0
         for pixels, label in zip(self.pixels, self.labels, strict=True):

@@ -19,9 +19,8 @@ def main() -> None:
             pictures.top1(onnxruntime_classifier(model.SerializeToString()), "imagenet")
             for model in (demo.model, quantized)
         )
-        print(
-            f"{name}: float {before:.1f}%, int8 {after:.1f}% (target: {before - ALLOWED_LOSS_POINTS:.1f}% or more)"
-        )
+        target = before - ALLOWED_LOSS_POINTS
+        print(f"{name}: float {before:.1f}%, int8 {after:.1f}% (target: {target:.1f}% or more)")
 
 
 if __name__ == "__main__":

@@ -97,9 +97,10 @@ def test_a_mean_over_the_picture_is_a_pool():
     ],
     ids=str,
 )
-def test_resize(attributes, scales):
+def test_resize(attributes, scales, capfd):
     net = Net()
     check(net, net.Resize(net.input(1, 2, 5, 7), "", floats(1, 1, *scales), **attributes))
+    assert capfd.readouterr() == ("", "")
 
 
 def test_resize_by_sizes_on_chosen_axes():
@@ -126,7 +127,7 @@ def test_activations():
     ]
     clips = [net.Clip(x, 0.0, 0.5), net.Clip(x, 0.0), net.Clip(x, "", 0.5), net.Clip(x, 1.0, -1.0)]
     imported = check(net, *unary, *clips, net.PRelu(x, net.array(3, 1)), net.Pow(x, np.int64(3)))
-    assert operators(imported)["nn.relu"] == 1
+    assert operators(imported)["nn.relu"] == 2  # The open-ended Clip, and half of PRelu.
 
 
 def test_selections():
@@ -191,7 +192,11 @@ def test_outputs_may_be_inputs_constants_or_repeats():
 def test_other_operators_come_from_tvm():
     net = Net()
     x = net.input(1, 4, 2, 3)
-    check(net, net.LayerNormalization(net.DepthToSpace(x, blocksize=2), net.array(6)), net.ArgMax(x, axis=1))
+    check(
+        net,
+        net.LayerNormalization(net.DepthToSpace(x, blocksize=2), net.array(6)),
+        *net.TopK(x, [2], outputs=2),
+    )
 
 
 def test_an_operator_that_tvm_gets_wrong_is_refused(monkeypatch):

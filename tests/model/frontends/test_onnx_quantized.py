@@ -124,6 +124,15 @@ def test_integer_products_are_exact_and_plain_int8(dtype):
         assert [nodes.dtype_of(value) for value in (*call.args, call)] == ["int8", "int8", "int32"]
 
 
+def test_bounds_and_fill_values_may_be_quantised():
+    net = Net()
+    x, limit = (
+        net.DequantizeLinear(net.input(8, dtype="uint8"), *IN),
+        net.DequantizeLinear(np.uint8(140), *IN),
+    )
+    assert operators(check(net, net.Pad(x, [1, 2], limit), net.Clip(x, 0.0, limit)))["clip"] == 1
+
+
 def test_the_source_neither_saturates_nor_wraps():
     net = Net(opset=10)
     picture = net.input(sample=np.full((1, 64, 1, 1), 255, np.uint8))

@@ -7,8 +7,9 @@ import pytest
 import tvm
 from tvm import ir, relax
 from tvm.relax import op
+from tvm.relax.frontend.onnx import from_onnx
 
-from tests.model.frontends.onnx_models import assert_canonical, assert_close, operators, run_imported
+from tests.model.frontends.onnx_models import Net, assert_canonical, assert_close, operators, run_imported
 from tvm_ext.errors import InputError
 from tvm_ext.model.frontends import canonicalize, import_model
 from tvm_ext.model.frontends.llvm import compile_for_host
@@ -89,6 +90,15 @@ def test_sizes_and_attached_weights_are_bound():
     assert [(spec.name, spec.shape) for spec in imported.inputs] == [("x", (1, 3, 4))]
     assert_canonical(imported)
     assert [var.name_hint for var in module.functions] == ["forward"]
+
+
+def test_clip_from_tvms_own_importer_is_recognised():
+    net = Net()
+    module = from_onnx(net.model(net.Clip(net.DequantizeLinear(net.input(9, dtype="int8"), 0.1), -1.0, 6.0)))
+    module["main"] = module["main"].with_attr("params", [tvm.runtime.tensor(normal(2))])
+    imported = import_model(module)
+    assert operators(imported) == {"dequantize": 1, "clip": 1}
+    assert_close(run_imported(imported, net.samples), [(net.samples["x0"] * np.float32(0.1)).clip(-1, 6)])
 
 
 def test_canonical_form_is_a_fixed_point():

@@ -102,7 +102,9 @@ def _entry_alone(source: tvm.IRModule) -> tvm.IRModule:
     entry = functions.pop("main") if "main" in functions else functions.popitem()[1]
     if not entry.is_pure:
         raise InputError("the module's main function has side effects. Remove its prints and assertions.")
-    if weights := entry.attrs.get("params"):
+    # Some of TVM's importers list weights here that are already constants.
+    weights = entry.attrs.get("params", ())
+    if weights and len(entry.params) - int(entry.attrs.get("num_input", 1)) >= len(weights):
         entry = entry.bind_params(dict(zip(entry.params[-len(weights) :], weights, strict=True)))
     module = source.clone()
     module["main"] = entry.with_attr("global_symbol", "main")
@@ -113,7 +115,7 @@ def _entry_alone(source: tvm.IRModule) -> tvm.IRModule:
 
 def _static(module: tvm.IRModule, sizes: Mapping[str, int]) -> tvm.IRModule:
     parameters = module["main"].params
-    declared = {f"{var.name}": _declared_shape(var) for var in parameters}
+    declared = {var.name: _declared_shape(var) for var in parameters}
     shapes = resolve_sizes(declared, sizes)
     bound = {
         size: tirx.IntImm("int64", number)

@@ -23,7 +23,8 @@ def to_onnx(program: Any) -> Any:
     except Exception as error:  # The exporter passes on whatever its many stages raise.
         cause = error.__cause__ or error
         raise CompileError(
-            f"PyTorch cannot turn the program into ONNX: {summary_of(cause)}. Export it without that operator."
+            f"PyTorch cannot turn the program into ONNX: {summary_of(cause)}. "
+            "Export it without that operator."
         ) from error
 
 

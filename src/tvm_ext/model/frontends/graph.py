@@ -79,6 +79,10 @@ class Graph:
         call = self._values.get(value)
         return call if operator in (None, nodes.operator_of(call)) else None
 
+    def function(self, name: Expr) -> Expr:
+        """The TIR function that an inlined call refers to."""
+        return self._builder.get()[name]
+
     def defer(self, view: View) -> Expr:
         """A value that costs nothing unless an operator needs it in this very layout."""
         shape = nodes.shape_of(view.source)
@@ -134,7 +138,13 @@ class Graph:
                 )
             translated = nodes.with_operands(value, translate)
             values[var] = visit(var, translated) if visit else self.emit(translated)
-        return nodes.operands_of(self.emit(nodes.with_operands(function.body.body, translate)))
+        return self._flattened(self.emit(nodes.with_operands(function.body.body, translate)))
+
+    def _flattened(self, value: Expr) -> list[Expr]:
+        if not isinstance(value.ty, relax.TupleType) and not isinstance(value, relax.Tuple):
+            return [value]
+        count = len(value.fields if isinstance(value, relax.Tuple) else value.ty.fields)
+        return [x for i in range(count) for x in self._flattened(self.emit(relax.TupleGetItem(value, i)))]
 
     def finish(self, outputs: Sequence[Expr]) -> tvm.IRModule:
         """A module whose main function is one dataflow block."""

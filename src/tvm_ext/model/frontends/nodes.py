@@ -19,6 +19,11 @@ def constant(value: Any, dtype: Any = None) -> Expr:
     return relax.const(array, array.dtype.name)
 
 
+def taken(data: Expr, indices: Any, axis: int) -> Expr:
+    """Select by constant indices, in a mode about which TVM prints no warning."""
+    return relax.op.take(data, constant(indices, np.int64), axis, mode="clip")
+
+
 def is_constant(expr: Expr) -> bool:
     return isinstance(expr, ir.GenericConst)
 
@@ -85,7 +90,3 @@ def bindings_of(function: Expr) -> Iterator[tuple[Expr, Expr]]:
     for block in function.body.blocks:
         for binding in block.bindings:
             yield binding.var, binding.value
-
-
-def results_of(function: Expr) -> list[Expr]:
-    return operands_of(function.body.body)

@@ -84,9 +84,11 @@ def _checked(fields: dict[str, Any], path: Path) -> dict[str, Any]:
         for key, value in fields.items()
         if key in _ALLOWED and isinstance(value, str) and not _ALLOWED[key].fullmatch(value)
     ]
-    if fields.get("use_pickle") or suspects:
+    if fields.get("use_pickle"):
+        suspects.append("pickled objects")
+    if suspects:
         raise InputError(
-            f"{path} contains {'pickled objects' if fields.get('use_pickle') else suspects[0]}, which could run "
-            "code. If you trust it, pass torch.export.load(path) to tvm_ext.compile instead."
+            f"{path} contains {suspects[0]}, which could run code. "
+            "If you trust it, pass torch.export.load(path) to tvm_ext.compile instead."
         )
     return {**fields, "guards_code": []} if "guards_code" in fields else fields

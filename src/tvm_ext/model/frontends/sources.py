@@ -53,7 +53,8 @@ def import_model(
         subject = source if _is_path(source) else "this"
         raise InputError(
             f"{subject} is a float model, and the accelerator computes in 8 bits. Give typical inputs to "
-            "quantise it from, with --calibration or calibration=: an .npy or .npz file, or a folder of pictures."
+            "quantise it from, with --calibration or calibration=: an .npy or .npz file, "
+            "or a folder of pictures."
         )
     samples = read_samples(
         calibration, model.inputs, preprocessing or Preprocessing(), max_pictures=MAX_CALIBRATION_PICTURES
@@ -103,7 +104,7 @@ def _as_onnx(source: Any) -> Any:
     remedy = (
         "Export it first, with torch.export.export(module.eval(), example_inputs)."
         if "Module" in kinds and hasattr(source, "state_dict")
-        else "Give an .onnx, .tflite or .pt2 file, an onnx.ModelProto, an ExportedProgram or a Relax IRModule."
+        else "Give an .onnx, .tflite or .pt2 file, a ModelProto, an ExportedProgram or a Relax IRModule."
     )
     raise InputError(f"cannot import a {type(source).__name__} as a model. {remedy}")
 

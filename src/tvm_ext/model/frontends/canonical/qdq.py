@@ -31,15 +31,24 @@ class Quantization(NamedTuple):
 
     def rounded(self, real: Array) -> Array:
         """What `quantize` computes."""
-        shape = [-1 if axis == self.axis else 1 for axis in range(real.ndim)]
-        steps = np.rint(real / self.scale.reshape(shape)).astype(np.float64) + self.zero_point.reshape(shape)
+        scale, zero_point = self._spread(real.ndim)
+        steps = np.rint(real / scale).astype(np.float64) + zero_point
         limits = np.iinfo(self.zero_point.dtype)
         return np.asarray(np.clip(steps, limits.min, limits.max), self.zero_point.dtype)
+
+    def real(self, integers: Array) -> Array:
+        """What `dequantize` computes."""
+        scale, zero_point = self._spread(integers.ndim)
+        return np.asarray((integers.astype(np.int64) - zero_point) * scale, np.float32)
+
+    def _spread(self, rank: int) -> tuple[Array, Array]:
+        shape = [-1 if axis == self.axis else 1 for axis in range(rank)]
+        return self.scale.reshape(shape), self.zero_point.reshape(shape)
 
     def matches(self, other: "Quantization | None") -> bool:
         if other is None or self.zero_point.dtype != other.zero_point.dtype:
             return False
-        return all(np.array_equal(mine, theirs) for mine, theirs in zip(self, other, strict=True))
+        return all(np.array_equal(getattr(self, field), getattr(other, field)) for field in self._fields)
 
 
 def quantization_of(call: Expr | None) -> Quantization | None:

@@ -10,7 +10,7 @@ from tvm import relax
 from tvm.relax import op
 
 from tvm_ext.model.frontends import nodes
-from tvm_ext.model.frontends.canonical.constants import quantized_constant
+from tvm_ext.model.frontends.canonical.constants import is_fixed, quantized_constant
 from tvm_ext.model.frontends.from_onnx.node import Converter, Node
 from tvm_ext.model.frontends.nodes import Expr, constant
 
@@ -36,7 +36,7 @@ def _reduction(function: Callable[..., Expr]) -> Converter:
 
 
 def _clip(node: Node) -> Expr:
-    if any(node.has(index) and not node.is_constant(index) for index in (1, 2)):
+    if any(node.has(index) and not is_fixed(node.graph, node[index]) for index in (1, 2)):
         floored = op.maximum(node[0], node[1]) if node.has(1) else node[0]
         return op.minimum(floored, node[2]) if node.has(2) else floored
     limits = np.finfo(node.dtype()) if "float" in node.dtype() else np.iinfo(node.dtype())

@@ -35,10 +35,13 @@ class Borrower:
         }
         model = single_node_model(node.proto, node.opsets, constants, samples)
         module = _imported_by_tvm(model)
+        results = node.graph.inline(module, [node[used[name]] for name in samples])
+        if not all(map(nodes.is_static, results)):
+            raise UnsupportedError("the shape of its result depends on the data")
         if (signature := _signature(node)) not in self._tried:
             _compare(module, model, samples)
             self._tried.add(signature)
-        return node.graph.inline(module, [node[used[name]] for name in samples])
+        return results
 
 
 def _sample(random: np.random.Generator, shape: tuple[int, ...], dtype: str) -> Array:
@@ -63,12 +66,9 @@ def _imported_by_tvm(model: onnx.ModelProto) -> tvm.IRModule:
     try:
         with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):
             warnings.simplefilter("ignore")
-            module = from_onnx(model)
+            return from_onnx(model)
     except tvm.error.OpNotImplemented:
         raise UnsupportedError("TVM has no such operator") from None
-    if not all(map(nodes.is_static, nodes.results_of(module["main"]) or [module["main"].body])):
-        raise UnsupportedError("the shape of its result depends on the data")
-    return module
 
 
 def _compare(module: tvm.IRModule, model: onnx.ModelProto, samples: dict[str, Array]) -> None:

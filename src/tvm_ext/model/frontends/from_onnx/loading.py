@@ -5,7 +5,7 @@ from pathlib import Path
 
 import networkx
 import onnx
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from onnx import external_data_helper, helper, inliner, version_converter
 
 from tvm_ext.errors import InputError
@@ -65,8 +65,8 @@ def prepared(source: onnx.ModelProto, sizes: Mapping[str, int]) -> onnx.ModelPro
     if any(map(external_data_helper.uses_external_data, graph.initializer)):
         raise InputError("the ONNX model was loaded without its external weights. Give its path instead.")
     for entry in [*model.opset_import, *graph.node]:
-        if entry.domain == "ai.onnx":  # type: ignore[attr-defined]
-            entry.domain = ""  # type: ignore[attr-defined]
+        if entry.domain == "ai.onnx":
+            entry.domain = ""
     _fix_inputs(graph, sizes)
     _sort_nodes(graph)
     model.ir_version = min(max(model.ir_version, 4), 10)

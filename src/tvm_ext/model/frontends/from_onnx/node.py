@@ -9,6 +9,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from tvm_ext.model.frontends import nodes
+from tvm_ext.model.frontends.canonical.constants import quantized_constant
 from tvm_ext.model.frontends.graph import Graph
 from tvm_ext.model.frontends.nodes import Expr, Shape
 from tvm_ext.runtime.array_files import Array
@@ -54,8 +55,11 @@ class Node:
         return nodes.constant(self.inputs[index]) if self.is_constant(index) else self.inputs[index]
 
     def array(self, index: int) -> Array:
-        """An input that has to be a constant."""
+        """An input that has to be a constant, plain or dequantised."""
         if not self.is_constant(index):
+            if found := quantized_constant(self.graph, self[index]):
+                integers, quantization = found
+                return quantization.real(integers)
             raise UnsupportedError(f"its input {index} depends on the data, and must be a constant")
         return np.asarray(self.inputs[index])
 

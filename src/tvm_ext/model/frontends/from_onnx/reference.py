@@ -94,7 +94,7 @@ class _Exact(Author):
         operator = node.op_type.removeprefix("QLinear").removeprefix("Q")
         bias, *output = rest if operator == "Gemm" else (rest[2], *rest[:2])
         after_channels = self._types[weights[0]][0] - 1 if operator == "Conv" else attributes.get("transB", 0)
-        operands = [self._real(*data, trailing_axes=1), self._real(*weights, trailing_axes=after_channels)]
+        operands = [self._real(data, 1), self._real(weights, after_channels)]
         if bias:
             scale = self.node("Reshape", self.node("Mul", data[1], weights[1]), self.constant([-1]))
             operands.append(self.node("Mul", self.cast(bias, np.float32), scale))
@@ -105,7 +105,9 @@ class _Exact(Author):
             "QuantizeLinear" if output[0] else "Identity", real, *filter(None, output), name=node.output[0]
         )
 
-    def _real(self, integers: str, scale: str, zero_point: str, trailing_axes: int) -> str:
+    def _real(self, operand: Sequence[str], trailing_axes: int) -> str:
+        integers, scale, zero_point = operand
+
         def spread(name: str) -> str:
             value = self.cast(name, np.float32)
             if self._types[name][0] != 1:

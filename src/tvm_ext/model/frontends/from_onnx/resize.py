@@ -13,7 +13,7 @@ from tvm.relax import op
 
 from tvm_ext.model.frontends.from_onnx.node import Converter, Node
 from tvm_ext.model.frontends.from_onnx.sessions import evaluate
-from tvm_ext.model.frontends.nodes import Expr, constant
+from tvm_ext.model.frontends.nodes import Expr, constant, taken
 from tvm_ext.runtime.array_files import Array
 
 _MAX_AXIS = 8192
@@ -48,7 +48,7 @@ def _mixes(node: Node) -> dict[int, Array]:
 
 def _resized_identity(node: Node, size: int, target: float, by_size: bool) -> Array:
     nothing = np.zeros(0, np.float32)
-    inputs = {"x": np.eye(size, dtype=np.float32).reshape(1, size, 1, size)}
+    inputs: dict[str, Array] = {"x": np.eye(size, dtype=np.float32).reshape(1, size, 1, size)}
     if node.opset > 10:
         inputs["roi"] = nothing
     if by_size:
@@ -73,7 +73,7 @@ def _nearest(node: Node, picks: dict[int, Array]) -> Expr:
         # Sampling at pixel centres keeps float rounding away from the boundaries between them.
         return op.image.resize2d(result, size, None, "NCHW", "nearest_neighbor", "half_pixel", "round")
     for axis, picked in picks.items():
-        result = op.take(result, constant(picked), axis)
+        result = taken(result, picked, axis)
     return result
 
 
@@ -82,7 +82,7 @@ def _interpolated(node: Node, data: Expr, axis: int, mix: Array) -> Expr:
     weights = np.take_along_axis(mix, taps, axis=0)
     shape = [-1 if other == axis else 1 for other in range(len(node.shape()))]
     terms = [
-        op.multiply(op.take(data, constant(tap), axis), constant(weight.reshape(shape), node.dtype()))
+        op.multiply(taken(data, tap, axis), constant(weight.reshape(shape), node.dtype()))
         for tap, weight in zip(taps, weights, strict=True)
     ]
     return node.graph.emit(functools.reduce(op.add, terms))

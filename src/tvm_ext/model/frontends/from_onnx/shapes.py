@@ -7,7 +7,8 @@ import numpy as np
 from tvm.relax import op
 
 from tvm_ext.model.frontends.from_onnx.node import Converter, Node, UnsupportedError
-from tvm_ext.model.frontends.nodes import Expr, constant
+from tvm_ext.model.frontends.nodes import Expr, taken
+from tvm_ext.runtime.array_files import Array
 
 
 def _reshape(node: Node) -> Expr:
@@ -36,7 +37,7 @@ def _unsqueeze(node: Node) -> Expr:
     )
 
 
-def _stand_in(node: Node) -> np.ndarray[tuple[int, ...], np.dtype[np.bool_]]:
+def _stand_in(node: Node) -> Array:
     """An array of the input's shape that takes no memory."""
     return np.broadcast_to(np.False_, node.shape())
 
@@ -61,7 +62,7 @@ def _select(data: Expr, axis: int, kept: range, size: int) -> Expr:
     if kept == range(size):
         return data
     if kept.step < 0:
-        return op.take(data, constant(kept, np.int64), axis)
+        return taken(data, kept, axis)
     return op.strided_slice(data, [axis], [kept.start], [max(kept.start, kept.stop)], [kept.step])
 
 
@@ -89,7 +90,7 @@ def _pad(node: Node) -> Expr:
         if mode == "constant":
             widths[2 * axis : 2 * axis + 2] = width
         elif any(width):
-            result = op.take(result, constant(np.pad(np.arange(len(kept)), width, mode)), axis)
+            result = taken(result, np.pad(np.arange(len(kept)), width, mode), axis)
     fill = np.ravel(node.setting("value", 2, 0.0))
     return (
         op.nn.pad(result, widths, pad_value=float(fill[0]) if fill.size else 0.0) if any(widths) else result

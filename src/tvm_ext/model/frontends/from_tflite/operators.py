@@ -1,6 +1,7 @@
 """TFLite's operators that do not care about the layout."""
 
 import itertools
+from typing import Any
 
 import numpy as np
 import tflite
@@ -95,7 +96,7 @@ def _pad(step: Step) -> str:
     if step.operator.kind != "MIRROR_PAD":
         fill = [step.constant(_real_scalar(step, 2), np.float32)] if step.has(2) else []
         return step.node("Pad", step[0], widths, *fill)
-    mode = "reflect" if step.option("Mode") == tflite.MirrorPadMode.REFLECT else "symmetric"
+    mode: Any = "reflect" if step.option("Mode") == tflite.MirrorPadMode.REFLECT else "symmetric"
     result = step[0]
     for axis, (size, width) in enumerate(zip(step.shape(), step.array(1), strict=True)):
         if width.any():

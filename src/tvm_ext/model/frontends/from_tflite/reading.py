@@ -103,7 +103,7 @@ def _tensor(name: str, tensor: Any, data: bytes) -> Tensor:
     scale = _vector(parameters and parameters.ScaleAsNumpy())
     zero_point = np.resize(_vector(parameters and parameters.ZeroPointAsNumpy()), scale.size)
     # A bias may carry the axis of its weights.
-    axis = min(parameters.QuantizedDimension(), len(shape) - 1) if scale.size > 1 else 0
+    axis = min(parameters.QuantizedDimension(), len(shape) - 1) if parameters and scale.size > 1 else 0
     return Tensor(name, shape, open_axes, dtype, array, scale, zero_point, axis)
 
 
