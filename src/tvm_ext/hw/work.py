@@ -17,12 +17,15 @@ _SIZES = ("x_size", "y_size", "y_pad_0", "y_pad_1", "x_pad_0", "x_pad_1")
 
 def steps(stream: Decoded) -> Counts:
     """Passes through the body of a GEMM or ALU loop nest."""
-    return np.maximum(stream["uop_end"] - stream["uop_bgn"], 0) * stream["iter_out"] * stream["iter_in"]
+    uops: Counts = np.maximum(stream["uop_end"] - stream["uop_bgn"], 0)
+    passes: Counts = stream["iter_out"] * stream["iter_in"]
+    return uops * passes
 
 
 def dram_elements(stream: Decoded) -> Counts:
     """Elements that a LOAD reads or a STORE writes."""
-    return stream["x_size"] * stream["y_size"]
+    elements: Counts = stream["x_size"] * stream["y_size"]
+    return elements
 
 
 def sram_elements(stream: Decoded) -> Counts:

@@ -1,7 +1,5 @@
 """Holds the checker against the simulator, which runs the modules in their most hostile orders."""
 
-from itertools import islice
-
 import numpy as np
 
 from tests.hw.checker.launches import token_mutants
@@ -21,11 +19,11 @@ def goes_wrong(recording):
     return False
 
 
-def assert_no_mutant_escapes(recording, every=1):
+def assert_no_mutant_escapes(recording):
     """Whatever the checker passes must give the recorded result in all orders."""
     assert not check_recording(recording, recording.hw)
     reported = 0
-    for label, mutant in islice(token_mutants(recording), 0, None, every):
+    for label, mutant in token_mutants(recording):
         if check_recording(mutant, mutant.hw):
             reported += 1
         else:

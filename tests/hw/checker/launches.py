@@ -69,15 +69,18 @@ def kinds(*arguments, **options):
     return {finding.kind.value for finding in findings(*arguments, **options)}
 
 
+def edited(recording, edits):
+    """A copy with the given (field, instruction, value) changes."""
+    stream = decode(recording.instructions, recording.hw.geometry)
+    for field, index, value in edits:
+        stream[field][index] = value
+    return replace(recording, instructions=encode(stream, recording.hw.geometry))
+
+
 def token_mutants(recording, moves=(-1, 1)):
     """Labelled copies with one token pair removed, or with one of its ends moved within its module."""
-    geometry = recording.hw.geometry
-    stream = decode(recording.instructions, geometry)
-    for label, edits in token_edits(stream, moves):
-        mutant = stream.copy()
-        for flag, index, value in edits:
-            mutant[flag][index] = value
-        yield label, replace(recording, instructions=encode(mutant, geometry))
+    for label, edits in token_edits(decode(recording.instructions, recording.hw.geometry), moves):
+        yield label, edited(recording, edits)
 
 
 def token_edits(stream, moves):

@@ -76,7 +76,7 @@ def test_figures_agree_with_the_simulator_and_the_timing_model(seed):
 
 def test_the_bound_is_that_of_the_baselines(reference):
     index = {entry["name"]: entry for entry in json.loads((reference / "baseline/index.json").read_text())}
-    for name in ("1x16_dcgan_01", "1x16_resnet18_c02", "1x16_resnet18_c11", "1x16_lstm_01"):
+    for name in ("1x16_resnet50_20", "1x16_resnet18_c02", "1x16_resnet18_c11", "1x16_lstm_01"):
         with np.load(reference / "baseline" / index[name]["file"]) as file:
             recording = Recording(PRESETS["pynq"], file["insns"], [], [])
         launch = Launch.recorded(recording, recording.hw)

@@ -86,7 +86,7 @@ def _find_races(transfers: Transfers, ordering: Ordering, report: Report) -> set
     first_cells = (transfers["start"] + (ends - used.stops)[used.find(transfers["start"])]) // cell_bytes
     # A cell holds its instruction's index plus one, so that untouched pages are never brought in.
     shadows = {module: np.zeros(ends[-1] // cell_bytes, np.int32) for module in Module}
-    reloads = set()
+    reloads: set[int] = set()
     for transfer, first_cell in zip(transfers.tolist(), first_cells.tolist(), strict=True):
         index, module, start, _, rows, width, stride = transfer
         shape, layout = (rows, width // cell_bytes), (4 * first_cell, (4 * stride // cell_bytes, 4))

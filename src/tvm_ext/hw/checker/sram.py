@@ -22,16 +22,15 @@ def check_sram(
 ) -> dict[Memory, int]:
     """Returns how many entries of each SRAM the launch writes."""
     walk = _Walk(hw, memory, ShiftAmounts(stream, hw.core, memory, report), ordering, report)
-    handlers = {
-        Opcode.LOAD: walk.load,
-        Opcode.STORE: walk.store,
-        Opcode.GEMM: walk.nest,
-        Opcode.ALU: walk.nest,
-    }
     for index in ordering.order:
         instruction = Instruction._make(stream.item(index))
-        if handler := handlers.get(instruction.opcode):
-            handler(index, instruction)
+        match instruction.opcode:
+            case Opcode.LOAD:
+                walk.load(index, instruction)
+            case Opcode.STORE:
+                walk.store(index, instruction)
+            case Opcode.GEMM | Opcode.ALU:
+                walk.nest(index, instruction)
         if instruction.push_next:
             walk.publish(index)
     return {sram: walk.count_written(sram) for sram in (Memory.INP, Memory.WGT, Memory.ACC, Memory.UOP)}
@@ -46,7 +45,7 @@ class _Walk:
         self._depth = {int(sram): hw.geometry.depth(sram) for sram in Memory if sram is not Memory.OUT}
         self._depth[Memory.UOP] = hw.uop_capacity
         self._footprints = Footprints(hw)
-        self._operands = {
+        self._operands: dict[int, SharedSram] = {
             sram: SharedSram(sram.name, Module.LOAD, Module.COMPUTE, ordering, report)
             for sram in (Memory.INP, Memory.WGT)
         }
