@@ -56,8 +56,8 @@ class Engine(wiring.Component):
             m.d.comb += queues[earlier].arriving.next.eq(modules[earlier + 1].push.prev)
 
         # In order of urgency: compute stands still while it loads, and load usually has time to spare.
-        for client, reader in zip((compute, fetch, load), self.readers, strict=True):
-            wiring.connect(m, client.memory, wiring.flipped(reader))
+        for client, reader in zip((compute.memory, fetch.memory, load.memory), self.readers, strict=True):
+            wiring.connect(m, client, wiring.flipped(reader))
         wiring.connect(m, store.memory, wiring.flipped(self.writer))
 
         progress = self.progress

@@ -1,6 +1,7 @@
 """Small pieces of logic that many modules need."""
 
 from collections.abc import Iterable, Mapping
+from itertools import pairwise
 from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal, Value
@@ -44,5 +45,5 @@ def registered(m: Module, value: Value, name: str) -> Signal:
 def delay_line(m: Module, value: Value, cycles: int, name: str) -> list[Any]:
     """`value` as it was 0, 1, ... `cycles` cycles ago. A reset clears the line."""
     stages = [value, *(Signal(value.shape(), name=f"{name}_{age + 1}") for age in range(cycles))]
-    m.d.sync += [later.eq(earlier) for earlier, later in zip(stages, stages[1:], strict=False)]
+    m.d.sync += [later.eq(earlier) for earlier, later in pairwise(stages)]
     return stages
