@@ -7,21 +7,27 @@ from tvm_ext.errors import Error
 
 if TYPE_CHECKING:
     from tvm_ext import schedule
-    from tvm_ext.api import build
+    from tvm_ext.api import build, compile, load
     from tvm_ext.hw import Hardware
     from tvm_ext.runtime.capturing import capture
+    from tvm_ext.runtime.command_queue import CommandQueue
     from tvm_ext.runtime.devices import open_device
     from tvm_ext.runtime.kernel import Kernel
+    from tvm_ext.runtime.model import Model
     from tvm_ext.runtime.profiler import profile
     from tvm_ext.schedule import Schedule
 
 __all__ = [
+    "CommandQueue",
     "Error",
     "Hardware",
     "Kernel",
+    "Model",
     "Schedule",
     "build",
     "capture",
+    "compile",
+    "load",
     "open_device",
     "profile",
     "schedule",
@@ -30,11 +36,15 @@ __all__ = [
 # Names are imported on first use, so that importing this package needs no TVM.
 _SUBPACKAGES = ("blas", "codegen", "hw", "runtime", "schedule")
 _HOMES = {
+    "CommandQueue": "runtime.command_queue",
     "Hardware": "hw",
     "Kernel": "runtime.kernel",
+    "Model": "runtime.model",
     "Schedule": "schedule",
     "build": "api",
     "capture": "runtime.capturing",
+    "compile": "api",
+    "load": "api",
     "open_device": "runtime.devices",
     "profile": "runtime.profiler",
 }

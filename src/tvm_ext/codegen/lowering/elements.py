@@ -56,7 +56,7 @@ def strip_lanes(
     lanes = geometry.lanes(target.memory or Memory.OUT)
     in_sram = [access for access in accesses.values() if access.buffer.memory is not None]
     leader = in_sram[0] if in_sram else accesses[0]
-    lane = leader.indices[-1] if in_sram else _dram_lane(leader.indices[0], lanes)
+    lane = leader.indices[-1]
     if not _covers(lane, lanes):
         memory = leader.buffer.memory or Memory.OUT
         raise Refusal(
@@ -101,10 +101,6 @@ def _gemm_lanes(accesses: Mapping[int, Read], lane: Index, geometry: Geometry) -
         for slot, access in accesses.items()
         if access.buffer.memory is not None and access.buffer.memory in operands
     }
-
-
-def _dram_lane(flat: Index, lanes: int) -> Index:
-    return Index(0, {var: weight for var, weight in flat.terms.items() if weight % lanes})
 
 
 def _covers(lane: Index, lanes: int) -> bool:

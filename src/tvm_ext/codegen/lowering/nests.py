@@ -105,7 +105,10 @@ class Nest:
             lanes = lanes_of(self.assign, self._geometry)
             moved = Index(0, {a: w for a, w in self._outer(located[0]).terms.items() if w % lanes == 0})
             self._offsets.append((moved // lanes,))
-            return Read(access.buffer, (Index(slot), located[0] - moved))
+            flat = located[0] - moved
+            # With nothing in SRAM to say which loops are lanes, the target says it.
+            leads = slot == TARGET and all(buffer.memory is None for buffer in self.buffers)
+            return Read(access.buffer, (Index(slot), flat, flat % lanes) if leads else (Index(slot), flat))
         offsets = tuple(map(self._outer, located[:-1]))
         self._offsets.append(offsets)
         inner = (index - offset for index, offset in zip(located, offsets, strict=False))

@@ -1,0 +1,112 @@
+"""The element-wise work that follows any rule's reductions: biases, shifts, clips and residuals."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from tvm_ext.codegen.ir import indices as ix
+from tvm_ext.codegen.ir import values as vx
+from tvm_ext.codegen.ir.indices import Index, Var
+from tvm_ext.codegen.ir.values import INT32, Operator, Read, Value
+from tvm_ext.schedule.rules.formula import Formula, variables_of
+from tvm_ext.schedule.rules.operation import Declined, Frame, Operand, Operation, Term
+from tvm_ext.schedule.rules.sources import free_dimension, view
+
+
+def finish(formula: Formula, family: str, frame: Frame, terms: Sequence[Term]) -> Operation:
+    if len({term.groups for term in terms}) > 1:
+        raise Declined("its reductions group their channels differently")
+    epilogue, terms = _chain(formula.value, list(terms))
+    values = [epilogue, *(term.initial for term in terms)]
+    for index in (index for value in values for index in _positions(value)):
+        if not index.variables() <= {*frame.row, *frame.column}:
+            raise Declined(f"it depends on the position {index}, which is not just a row or column")
+    reads = (read for value in values for read in vx.reads(value) if read.buffer not in formula.reductions)
+    operands = {read: _operand(read, frame) for read in dict.fromkeys(reads)}
+    output = view(Read(formula.output, tuple(map(Index.of, formula.variables))), frame)
+    function = formula.function
+    return Operation(
+        function.name,
+        family,
+        function.parameters,
+        formula.resident,
+        frame,
+        output,
+        tuple(terms),
+        epilogue,
+        operands,
+    )
+
+
+def _positions(value: Value) -> Iterator[Index]:
+    for node in vx.walk(value):
+        if isinstance(node, vx.Where):
+            yield from ix.tests(node.condition)
+        elif isinstance(node, vx.Position):
+            yield node.index
+
+
+def _operand(read: Read, frame: Frame) -> Operand:
+    """A dimension indexed by the row alone, or the column, keeps that index; the host arranges the others."""
+    image: list[tuple[Var, ...]] = []
+    indices = []
+    for axis in (frame.row, frame.column):
+        users = [d for d, index in enumerate(read.indices) if index.variables() & set(axis)]
+        if len(users) == 1 and read.indices[users[0]].variables() <= set(axis):
+            indices.append(read.indices[users[0]])
+            read, variables = free_dimension(read, users[0])
+        else:
+            variables = axis if users else ()
+            indices.append(Index.of(variables[0]) if variables else Index())
+        image.append(variables)
+    used = variables_of(read)
+    leading = [role if used & set(role) else () for role in (frame.stack, frame.batch, frame.channel)]
+    return Operand(view(read, [*leading, *image]), *indices)
+
+
+def _chain(epilogue: Value, terms: list[Term]) -> tuple[Value, list[Term]]:
+    """In `f(first) + second`, let the second sum start from `f(first)`: that saves a tile and an addition."""
+    by_result = {term.result: term for term in terms}
+    roots = [epilogue, *(term.initial for term in terms)]
+    nodes = dict.fromkeys(node for root in roots for node in vx.walk(root))
+    uses = Counter([*roots, *(child for node in nodes for child in vx.children(node))])
+    chained: dict[Value, Value] = {}
+
+    def reduces(value: Value) -> bool:
+        return any(read.buffer in by_result for read in vx.reads(value))
+
+    def can_start_late(value: Value) -> bool:
+        term = by_result.get(value.buffer) if isinstance(value, Read) else None
+        return (
+            term is not None and term.operator is Operator.ADD and value.dtype == INT32 and uses[value] == 1
+        )
+
+    def visit(value: Value) -> Value:
+        if value not in chained:
+            chained[value] = value if isinstance(value, vx.Where) else vx.rebuild(value, visit)
+            if isinstance(node := chained[value], vx.Binary) and node.operator is Operator.ADD:
+                for last, earlier in ((node.right, node.left), (node.left, node.right)):
+                    if (
+                        isinstance(last, Read)
+                        and can_start_late(last)
+                        and reduces(earlier)
+                        and earlier != last
+                    ):
+                        term = by_result[last.buffer]
+                        if isinstance(term.initial, vx.Constant):
+                            by_result[last.buffer] = replace(
+                                term, initial=vx.binary(Operator.ADD, earlier, term.initial)
+                            )
+                            chained[value] = last
+                            break
+        return chained[value]
+
+    epilogue = visit(epilogue)
+    return epilogue, list(dict.fromkeys(_in_order(epilogue, by_result)))
+
+
+def _in_order(value: Value, by_result: dict[vx.Buffer, Term]) -> Iterator[Term]:
+    for buffer in dict.fromkeys(read.buffer for read in vx.reads(value)):
+        if buffer in by_result:
+            yield from _in_order(by_result[buffer].initial, by_result)
+            yield by_result[buffer]
