@@ -133,6 +133,13 @@ def test_bounds_and_fill_values_may_be_quantised():
     assert operators(check(net, net.Pad(x, [1, 2], limit), net.Clip(x, 0.0, limit)))["clip"] == 1
 
 
+def test_a_clip_of_integers_moves_before_the_quantise():
+    net = Net()
+    x = net.QuantizeLinear(net.input(200), 0.03, np.int8(-20))
+    imported = check(net, net.Relu(x), net.Clip(x, np.int8(-50), np.int8(9)), net.Clip(x, np.int8(-128)))
+    assert [nodes.dtype_of(call) for call in calls(imported, "clip")] == ["float32"] * 2
+
+
 def test_the_source_neither_saturates_nor_wraps():
     net = Net(opset=10)
     picture = net.input(sample=np.full((1, 64, 1, 1), 255, np.uint8))

@@ -1,10 +1,13 @@
-"""A maximum and a minimum with constant bounds become the `relu` or `clip` that they spell."""
+"""However a source spells a ReLU or a clip, it becomes `relu` or `clip` on floats."""
+
+import math
 
 import numpy as np
 import tvm_ffi
 from tvm import relax, topi
 
 from tvm_ext.model.frontends import nodes
+from tvm_ext.model.frontends.canonical.qdq import per_tensor
 from tvm_ext.model.frontends.graph import Graph, Rule
 from tvm_ext.model.frontends.nodes import Expr, constant, is_constant, value_of
 
@@ -27,6 +30,22 @@ def _minimum(graph: Graph, call: Expr) -> Expr | None:
     if inner is None or low is None or high is None or not -np.inf < low <= high < np.inf:
         return None
     return relax.op.clip(inner.args[0], low, high)
+
+
+def _clip_of_bytes(graph: Graph, call: Expr) -> Expr | None:
+    """Clipping commutes with rounding, so it moves to before the quantise, where layers have it."""
+    quantize, quantization = graph.producer(call.args[0]), per_tensor(graph, call.args[0], "quantize")
+    if quantize is None or quantization is None:
+        return None
+    limits = np.iinfo(quantization.zero_point.dtype)
+    bounds = [getattr(bound, "value", math.nan) for bound in call.args[1:]] or [0, limits.max]
+    if not all(limits.min <= bound <= limits.max and bound == int(bound) for bound in bounds):
+        return None
+    if bounds == [limits.min, limits.max]:
+        return call.args[0]
+    return quantization.quantize(
+        relax.op.clip(quantize.args[0], *quantization.real(np.array(bounds)).tolist())
+    )
 
 
 def _lowered_bound(graph: Graph, call: Expr) -> Expr | None:
@@ -55,6 +74,8 @@ def _where(graph: Graph, call: Expr) -> Expr | None:
 RULES: dict[str, Rule] = {
     "maximum": _maximum,
     "minimum": _minimum,
+    "clip": _clip_of_bytes,
+    "nn.relu": _clip_of_bytes,
     "call_tir": _lowered_bound,
     "isnan": _is_nan,
     "where": _where,

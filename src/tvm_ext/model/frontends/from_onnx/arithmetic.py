@@ -43,6 +43,8 @@ def _clip(node: Node) -> Expr:
     low, high = (
         np.ravel(node.setting(*bound))[0].item() for bound in (("min", 1, limits.min), ("max", 2, limits.max))
     )
+    if node.dtype() in nodes.BYTE_TYPES and low <= high:
+        return op.clip(node[0], low, high)
     if "float" not in node.dtype() or low > high:
         return op.minimum(op.maximum(node[0], node.scalar(low)), node.scalar(high))
     if low == 0 and high >= limits.max:
