@@ -30,7 +30,7 @@ class DeviceArray:
         self.shape, self.dtype = _checked_form(shape, dtype)
         self.layout: Layout = ()
         self._block: Block | None = None
-        self._has_values = False
+        self.has_values = False
         self._has_true_padding = True
 
     def __repr__(self) -> str:
@@ -83,20 +83,20 @@ class DeviceArray:
         """Room for `layout`. The array has no values until `mark_written`."""
         if self._block is None or self._size_bytes(layout) != self._size_bytes(self.layout):
             self._block = self.device.pool.allocate(self._size_bytes(layout), repr(self))
-        self.layout, self._has_values = layout, False
+        self.layout, self.has_values = layout, False
         return self._block
 
     def mark_written(self) -> None:
         # A kernel may leave anything in the padding, where the next one counts on the pad value.
-        self._has_values, self._has_true_padding = True, not has_padding(self.layout)
+        self.has_values, self._has_true_padding = True, not has_padding(self.layout)
 
     def _fill(self, values: Array, layout: Layout) -> None:
         packed = pack(values, layout)
         self.device.driver.write(self.block_to_write(layout).address, 0, packed)
-        self._has_values = self._has_true_padding = True
+        self.has_values = self._has_true_padding = True
 
     def _filled_block(self) -> Block:
-        if self._block is None or not self._has_values:
+        if self._block is None or not self.has_values:
             raise DeviceError(
                 f"{self!r} has no values: nothing has written it, or the call that should have done so "
                 "failed. Write it first."

@@ -1,6 +1,6 @@
 """Transfers, uop kernels and tokens to a relocatable stream, in forms that every core runs alike."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -171,14 +171,14 @@ class Assembler:
 
     def push(self, sender: Module, receiver: Module) -> None:
         """Send a token once all that `sender` has been given so far is done."""
-        _check_queue(sender, receiver)
+        check_queue(sender, receiver)
         if self._pending_pops[sender]:
             self._nop(sender)
         self._push(sender, receiver)
 
     def pop(self, sender: Module, receiver: Module) -> None:
         """Make the next instruction of `receiver` wait for a token."""
-        _check_queue(sender, receiver)
+        check_queue(sender, receiver)
         _, flag = _QUEUES[sender, receiver]
         if self._pending_pops[receiver] & flag:
             self._nop(receiver)
@@ -187,7 +187,7 @@ class Assembler:
 
     def finish(self) -> Stream:
         """End the launch and encode it. The assembler is then spent."""
-        self._check_balance()
+        check_balance(self._tokens)
         for module in (Module.LOAD, Module.STORE):
             if self._latest_transfer[module] > self._latest_push[module, Module.COMPUTE]:
                 self._push(module, Module.COMPUTE)
@@ -244,15 +244,6 @@ class Assembler:
         assert kernel.sram_base is not None
         return kernel.sram_base
 
-    def _check_balance(self) -> None:
-        for (sender, receiver), surplus in self._tokens.items():
-            if surplus:
-                more, fewer = ("pushed", "popped") if surplus > 0 else ("popped", "pushed")
-                raise EncodingError(
-                    f"tokens from {sender.name.lower()} to {receiver.name.lower()}: {abs(surplus)} more "
-                    f"{more} than {fewer}. A launch must end with empty queues; give each push one pop."
-                )
-
     def _tabulate(self) -> Decoded:
         stream = np.zeros(len(self), DECODED)
         flags = np.frombuffer(self._flags, np.uint8)
@@ -281,13 +272,27 @@ def _table(uops: npt.ArrayLike) -> Uops:
     return table.reshape(-1, 3)
 
 
-def _check_queue(sender: Module, receiver: Module) -> None:
+def check_queue(sender: Module, receiver: Module) -> None:
     if (sender, receiver) not in _QUEUES:
-        names = (getattr(module, "name", repr(module)).lower() for module in (sender, receiver))
         raise EncodingError(
-            f"there is no token queue from {' to '.join(names)}. Tokens pass only between load and "
-            "compute, and between compute and store; go through compute."
+            f"there is no token queue from {_name((sender, receiver))}. Tokens pass only between load "
+            "and compute, and between compute and store; go through compute."
         )
+
+
+def check_balance(tokens: Mapping[tuple[Module, Module], int]) -> None:
+    """`tokens` is the pushes less the pops of each queue."""
+    for queue, surplus in tokens.items():
+        if surplus:
+            more, fewer = ("pushed", "popped") if surplus > 0 else ("popped", "pushed")
+            raise EncodingError(
+                f"tokens from {_name(queue)}: {abs(surplus)} more {more} than {fewer}. "
+                "A launch must end with empty queues; give each push one pop."
+            )
+
+
+def _name(queue: tuple[Module, Module]) -> str:
+    return " to ".join(Module(end).name.lower() if end in tuple(Module) else repr(end) for end in queue)
 
 
 def _halve(dram: int, sram: int, x_size: int, y_size: int, x_stride: int) -> Sequence[tuple[int, ...]]:

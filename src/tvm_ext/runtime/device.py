@@ -26,6 +26,8 @@ class Device:
     def __init__(self, driver: Driver) -> None:
         self.name, self.hw = driver.name, driver.hw
         self.driver, self.pool = driver, Pool(driver)  # Use these two only during a `turn`.
+        self.calls = 0
+        """How many calls have begun here. Each may have changed SRAM."""
         self._lock = threading.RLock()
         self._inside = threading.local()
         self._worker = ThreadPoolExecutor(1, f"tvm-ext {self.name}", setattr, (self._inside, "worker", True))

@@ -119,4 +119,5 @@ class Kernel:
             loaded = self._loaded.get(device)
             if loaded is None:
                 loaded = self._loaded[device] = LoadedProgram(self._plan, device)
+            device.calls += 1
             return Cost(self._workload, Call(loaded, device, arguments).run(timeout))

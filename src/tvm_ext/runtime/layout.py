@@ -42,16 +42,23 @@ class Pad:
     after: Shape
     value: int = 0
 
+    @property
+    def is_empty(self) -> bool:
+        return not any(self.before + self.after)
+
     def apply(self, array: Array) -> Array:
+        if self.is_empty:
+            return array
         shape = [sum(sizes) for sizes in zip(self.before, array.shape, self.after, strict=True)]
         padded = np.full(shape, self.value, array.dtype)
         copy(self.undo(padded, array.shape, array.dtype), array)
         return padded
 
     def undo(self, array: Array, shape: Shape, dtype: np.dtype[Any]) -> Array:
+        if self.is_empty:
+            return array
         inside = (slice(start, start + size) for start, size in zip(self.before, shape, strict=True))
-        index: tuple[Any, ...] = (*inside, ...)  # The ellipsis keeps a 0-d array an array.
-        return array[index]
+        return array[tuple(inside)]
 
 
 @dataclass(frozen=True)
@@ -119,7 +126,6 @@ def unpack(data: Array, layout: Layout, shape: Shape, dtype: str) -> Array:
     return array
 
 
-@lru_cache(maxsize=1024)
 def packed_bytes(layout: Layout, shape: Shape, dtype: str) -> int:
     packed_shape, packed_dtype = forms(layout, shape, dtype)[-1]
     return math.prod(packed_shape) * packed_dtype.itemsize
@@ -130,10 +136,11 @@ def is_reversible(layout: Layout) -> bool:
 
 
 def has_padding(layout: Layout) -> bool:
-    return any(isinstance(step, Pad) and any(step.before + step.after) for step in layout)
+    return any(isinstance(step, Pad) and not step.is_empty for step in layout)
 
 
-def forms(layout: Layout, shape: Shape, dtype: str) -> list[tuple[Shape, np.dtype[Any]]]:
+@lru_cache(maxsize=1024)
+def forms(layout: Layout, shape: Shape, dtype: str) -> tuple[tuple[Shape, np.dtype[Any]], ...]:
     """The shape and type before each step, and after the last."""
     kind = np.dtype(dtype)
     result = [(shape, kind)]
@@ -150,4 +157,4 @@ def forms(layout: Layout, shape: Shape, dtype: str) -> list[tuple[Shape, np.dtyp
             case BytePlanes():
                 shape, kind = (kind.itemsize, *shape), np.dtype(np.int8)
         result.append((shape, kind))
-    return result
+    return tuple(result)

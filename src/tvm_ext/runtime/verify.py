@@ -1,9 +1,11 @@
 """Running the checker over a whole program, before it has any addresses."""
 
+from collections.abc import Container
+
 import numpy as np
 
 from tvm_ext.errors import Error
-from tvm_ext.hw.checker import Finding, check
+from tvm_ext.hw.checker import Finding, Kind, check
 from tvm_ext.hw.disassembler import printable
 from tvm_ext.hw.encoding import decode
 from tvm_ext.runtime.driver import PAGE_BYTES
@@ -24,11 +26,11 @@ class UnsafeProgramError(Error):
         self.findings = findings
 
 
-def check_program(program: Program) -> None:
+def check_program(program: Program, *, ignore: Container[Kind] = ()) -> None:
     """Raise `UnsafeProgramError` unless every launch is safe on the program's hardware."""
     plan = MemoryPlan(program)
     for number, relocator in enumerate(plan.relocators):
-        if findings := _check_stream(plan, relocator):
+        if findings := [found for found in _check_stream(plan, relocator) if found.kind not in ignore]:
             launch = f"launch {number} of " if len(plan.relocators) > 1 else ""
             lines = [_describe(finding, relocator.stream) for finding in findings[:_FINDINGS_SHOWN]]
             if len(findings) > _FINDINGS_SHOWN:

@@ -79,11 +79,11 @@ def _checked_name(name: object) -> str:
 
 def _convert(kind: str, opener: Callable[..., Driver], key: str, value: Any) -> Any:
     """Check an option against the opener's keywords, and read text as the type that it declares."""
-    known = [p.name for p in inspect.signature(opener).parameters.values() if p.kind is p.KEYWORD_ONLY]
+    parameters = inspect.signature(opener, eval_str=True).parameters.values()
+    known = {p.name: p.annotation for p in parameters if p.kind is p.KEYWORD_ONLY}
     if key not in known:
         raise InputError(f"device {kind} has no option {key!r}. Its options are {', '.join(known)}.")
-    hint = typing.get_type_hints(opener)[key]
-    types = typing.get_args(hint) or (hint,)
+    types = typing.get_args(known[key]) or (known[key],)
     if not isinstance(value, str) or str in types:
         return value
     try:

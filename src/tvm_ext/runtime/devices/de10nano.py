@@ -1,0 +1,130 @@
+"""The DE10-Nano: Linux's FPGA manager for the bitstream, /dev/mem for registers, u-dma-buf for memory."""
+
+import mmap
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+
+from tvm_ext.errors import DeviceError
+from tvm_ext.hw import Hardware
+from tvm_ext.hw.encoding import Bytes
+from tvm_ext.runtime.arena import Arena
+from tvm_ext.runtime.boards.bitstreams import find_bitstream
+from tvm_ext.runtime.boards.board import Buffer
+from tvm_ext.runtime.boards.device_tree import programming_overlay
+from tvm_ext.runtime.boards.fpga import LocalFpga, drive
+from tvm_ext.runtime.driver import PAGE_BYTES, Driver
+
+ROOT = Path("/")
+
+_NAME = "de10nano"
+_COHERENT_WINDOW = range(0x80000000, 0xC0000000)  # Where the FPGA sees the first GiB through the CPU's cache.
+_FPGA_REGIONS = ("/soc/base_fpga_region", "/soc/base-fpga-region")  # As newer and older kernels spell it.
+_FIRMWARE = "tvm-ext.rbf"
+_BOTH_DIRECTIONS = 0
+
+
+def open_de10nano(hw: Hardware, *, bitstream: str | None = None, registers: int = 0xFF220000) -> Driver:
+    return drive(_De10Nano(find_bitstream(_NAME, hw, bitstream), registers), hw)
+
+
+class _De10Nano(LocalFpga):
+    addresses = _COHERENT_WINDOW
+
+    def __init__(self, bitstream: Path, registers: int) -> None:
+        # This check comes first: on any other machine, those physical addresses are something else.
+        self._region = _find_fpga_region()
+        super().__init__(_NAME)
+        self._bitstream = bitstream
+        self._settings = ROOT / "sys/class/u-dma-buf/udmabuf0"
+        with self.reporting("mapping the registers", "Run as root."):
+            self._registers = map_registers(ROOT / "dev/mem", registers)
+        with self.reporting(
+            "mapping contiguous memory", "Load it with `insmod u-dma-buf.ko udmabuf0=33554432`."
+        ):
+            physical, size_bytes = (
+                int((self._settings / key).read_text(), 0) for key in ("phys_addr", "size")
+            )
+            self._memory = np.frombuffer(_map(ROOT / "dev/udmabuf0", 0, size_bytes, os.O_RDWR), np.uint8)
+        self._start = _COHERENT_WINDOW.start + physical
+        self._arena = Arena(self._start, size_bytes)
+
+    def read(self, offset: int) -> int:
+        return self._registers[offset // 4]
+
+    def write(self, offset: int, value: int) -> None:
+        self._registers[offset // 4] = value
+
+    def allocate(self, size_bytes: int) -> Buffer:
+        address = self._arena.allocate(size_bytes)
+        return _Slice(self, address, self._memory[address - self._start :][:size_bytes])
+
+    def free(self, buffer: Buffer) -> None:
+        self._arena.free(buffer.address)
+
+    def sync(self, buffer: Buffer, owner: str) -> None:
+        """Hand a buffer over to "cpu" or "device", with the cache maintenance that this takes."""
+        request = {"offset": buffer.address - self._start, "size": buffer.data.size}
+        with self.reporting("cache maintenance", "Run as root."):
+            for key, value in {**request, "direction": _BOTH_DIRECTIONS, f"for_{owner}": 1}.items():
+                (self._settings / f"sync_{key}").write_text(str(value))
+
+    def _load_bitstream(self) -> None:
+        overlay = ROOT / "sys/kernel/config/device-tree/overlays/tvm-ext"
+        remedy = "Run as root, with a compressed .rbf file and the MSEL switches at 01010."
+        with self.reporting(f"programming {self._bitstream}", remedy):
+            shutil.copyfile(self._bitstream, ROOT / "lib/firmware" / _FIRMWARE)
+            if overlay.exists():
+                overlay.rmdir()
+            overlay.mkdir()
+            (overlay / "dtbo").write_bytes(programming_overlay(self._region, _FIRMWARE))
+            status = (overlay / "status").read_text().strip()
+            state = (ROOT / "sys/class/fpga_manager/fpga0/state").read_text().strip()
+            if (status, state) != ("applied", "operating"):
+                raise OSError(f"the overlay is '{status}' and the FPGA manager says '{state}'")
+
+
+class _Slice:
+    def __init__(self, board: _De10Nano, address: int, data: Bytes) -> None:
+        self._board, self.address, self.data = board, address, data
+
+    def flush(self) -> None:
+        self._board.sync(self, "device")
+
+    def invalidate(self) -> None:
+        self._board.sync(self, "cpu")
+
+    def free(self) -> None:
+        self._board.free(self)
+
+
+def map_registers(path: Path, base: int) -> memoryview:
+    """A page of registers, uncached, as words, so that each access is one 32-bit bus cycle."""
+    return memoryview(_map(path, base, PAGE_BYTES, os.O_RDWR | os.O_SYNC)).cast("I")
+
+
+def _map(path: Path, offset: int, size_bytes: int, flags: int) -> mmap.mmap:
+    descriptor = os.open(path, flags)
+    try:
+        return mmap.mmap(descriptor, size_bytes, offset=offset)
+    finally:
+        os.close(descriptor)
+
+
+def _find_fpga_region() -> str:
+    tree = ROOT / "proc/device-tree"
+    compatible = tree / "compatible"
+    if not compatible.is_file() or b"altr,socfpga-cyclone5" not in compatible.read_bytes():
+        raise DeviceError(
+            "this machine is not a DE10-Nano: its device tree names no Cyclone V. "
+            "Run on the board, or use --device ssh://root@board."
+        )
+    for region in _FPGA_REGIONS:
+        if (tree / region.lstrip("/")).is_dir():
+            return region
+    raise DeviceError(
+        f"the device tree has no FPGA region at {_FPGA_REGIONS[0]}, so Linux cannot program the FPGA. "
+        "Boot a kernel with FPGA regions and device-tree overlays."
+    )
