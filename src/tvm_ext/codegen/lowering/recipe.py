@@ -117,8 +117,10 @@ class Cook:
 
     def _terms(self, node: Sum) -> Iterator[Node]:
         for term in node.terms:
+            # A sum that has been computed may have overwritten its terms.
+            unshared = self._uses[term] == 1 and term not in self._registers
             # Merging a sum of several vectors into its parent would only keep them alive for longer.
-            if isinstance(term, Sum) and self._uses[term] == 1 and sum(map(_is_vector, term.terms)) < 2:
+            if isinstance(term, Sum) and unshared and sum(map(_is_vector, term.terms)) < 2:
                 yield from self._terms(term)
             else:
                 yield term
