@@ -107,7 +107,8 @@ GEMM = """
 @pytest.mark.parametrize("depth", [1, 2], ids=["accumulator loop", "reduction loop"])
 def test_update_in_place_with_both_loads_at_an_inner_loop(depth, hw):
     func = llvm.parse(
-        'X: T.Buffer((4, 5, 16), "int8"), W: T.Buffer((3, 5, 16, 16), "int8"), Y: T.Buffer((4, 3, 16), "int8")',
+        'X: T.Buffer((4, 5, 16), "int8"), W: T.Buffer((3, 5, 16, 16), "int8"), '
+        'Y: T.Buffer((4, 3, 16), "int8")',
         GEMM,
     )
     sch = tvm_ext.Schedule(func)

@@ -42,19 +42,21 @@ class Program:
         self.text = self.text.replace("EVERYTHING", everything)
         return llvm.parse(f'A: T.Buffer(({shape}), "int32"), B: T.Buffer((7,), "int32")', self.text)
 
-    def affine(self, ranges):
+    def affine(self, ranges, slopes=(1, 1, 1, 1, 2, 3, -1)):
         """An index that is never negative, and its largest value."""
         terms, top = [], self.rng.choice([0, 0, 0, 1, 5])
         start = top
         for name in self.rng.sample(list(ranges), self.rng.randint(0, min(2, len(ranges)))):
-            slope = self.rng.choice([1, 1, 1, 1, 2, 3, -1])
+            slope = self.rng.choice(slopes)
             terms.append(f"{name} * {slope}")
             start += max(0, -slope) * (ranges[name] - 1)
             top += abs(slope) * (ranges[name] - 1)
         return " + ".join([str(start), *terms]), top
 
     def index(self, ranges):
-        text, top = self.affine(ranges)
+        if self.rng.random() > 0.15:
+            return self.affine(ranges)
+        text, top = self.affine(ranges, slopes=(1, 2, 3))  # TVM miscompiles the division of a falling index.
         unusual = [
             (f"({text}) // 2", top // 2),
             (f"({text}) % 3", 2),
@@ -62,7 +64,7 @@ class Program:
             (f"B[({text}) % 7] % 5", 4),
             (f"A[{', '.join('0' for _ in self.shape)}] % 4", 3),
         ]
-        return self.rng.choice(unusual) if self.rng.random() < 0.15 else (text, top)
+        return self.rng.choice(unusual)
 
     def cell(self, ranges, reach=0):
         indices = [self.index(ranges) for _ in self.shape]

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from itertools import count
 from typing import Any
 
+import tvm_ffi
 from tvm import ir, s_tir, tirx
 from tvm.s_tir.schedule import LoopRV, SBlockRV
 
@@ -17,6 +18,7 @@ BlockHandle = Any
 LoopHandle = Any
 
 
+@tvm_ffi.register_error("tvm_ext.ScheduleError")  # so that it keeps its class on its way through a replay
 class ScheduleError(s_tir.ScheduleError, Error):
     """A primitive was refused, and the schedule is as it was before the call."""
 

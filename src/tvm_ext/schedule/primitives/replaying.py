@@ -27,27 +27,17 @@ def replay(trace: Any, sch: AnySchedule) -> None:
         As in TVM, a step that fails leaves the earlier ones applied.
     """
     loops: list[LoopHandle] = []
-    refusals: list[ScheduleError] = []
 
     def before(instruction: Any, inputs: Any, attributes: Any, decision: Any) -> Any:
         if marker := markers.parse(instruction):
             with untraced(sch):
-                try:
-                    _redo(sch, *marker, inputs[0], loops)
-                except ScheduleError as refusal:
-                    refusals.append(refusal)
-                    raise
+                _redo(sch, *marker, inputs[0], loops)
                 # TVM now runs the marker itself, and so puts it on the new trace.
                 sch.annotate(inputs[0], attributes[0], 1)
         return decision
 
     trace = trace if isinstance(trace, s_tir.Trace) else _from_json(trace)
-    try:
-        trace.apply_to_schedule(sch, False, before)
-    except RuntimeError:
-        if refusals:  # it lost its class on the way through TVM
-            raise refusals[0] from None
-        raise
+    trace.apply_to_schedule(sch, False, before)
 
 
 def _redo(

@@ -82,8 +82,9 @@ def _without_repeats(cells: Cells, loop: Loop) -> Iterator[Cells]:
 
 
 def _ascending(cells: Cells, loop: Loop) -> Iterator[Cells]:
-    slopes = (_slope(index, loop.var) for index in cells.indices)
-    if next(filter(None, slopes), 0) < 0:
+    slopes = [_slope(index, loop.var) for index in cells.indices]
+    # Never under a division: TVM miscompiles an index such as (3 - i) // 2 + 1.
+    if None not in slopes and next(filter(None, slopes), 0) < 0:
         yield cells.rebound({loop.var: loop.extent - 1 - loop.var}, [loop])
 
 

@@ -91,14 +91,14 @@ class Surface {
     this.pen.fill();
   }
 
-  /** Write text, shortened to fit `room`; or nothing if too little of it would be left. */
+  /** Write text, or as much of its end as fits `room`, since that is where names differ. */
   text(colour, string, x, y, room = Infinity) {
     if (room < 20) return;
     const width = this.pen.measureText(string).width;
     const fitting = Math.floor((string.length * room) / width) - 2;
     if (width > room && fitting < 5) return;
     this.pen.fillStyle = this.colour(colour);
-    this.pen.fillText(width > room ? `${string.slice(0, fitting)}…` : string, x, y);
+    this.pen.fillText(width > room ? `…${string.slice(-fitting)}` : string, x, y);
   }
 
   /** Slices too narrow for a box share pixel columns, each filled as far as its time is. */

@@ -1,0 +1,140 @@
+"""What the commands that take a model share: their options, and opening the model."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from enum import Enum
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tvm_ext import api
+from tvm_ext.errors import InputError
+from tvm_ext.runtime.model import Model
+from tvm_ext.runtime.model_file import is_model_file
+from tvm_ext.runtime.pictures import Preprocessing
+
+if TYPE_CHECKING:
+    from tvm_ext.model.compiler import Compilation
+
+Progress = Callable[[str, int, int], None]
+_COMPILING, _PICTURES = "Compiling", "Pictures"
+
+
+class Requantize(str, Enum):
+    EXACT = "exact"
+    FAST = "fast"
+
+
+HardwareOption = Annotated[
+    str | None,
+    typer.Option("--hw", help="A preset or a vta_config.json. By default pynq, or a .vta file's own."),
+]
+RequantizeOption = Annotated[
+    Requantize | None,
+    typer.Option(
+        help="exact (the default) is within 1 LSB; fast takes fewer cycles.", rich_help_panel=_COMPILING
+    ),
+]
+CalibrationOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="DATA",
+        help="Quantise a float model from an .npy or .npz file, or a folder of pictures.",
+        rich_help_panel=_COMPILING,
+    ),
+]
+SizeOption = Annotated[
+    list[str] | None, typer.Option(metavar="NAME=N", help="Fix a symbolic size.", rich_help_panel=_COMPILING)
+]
+DatabaseOption = Annotated[
+    str | None,
+    typer.Option(metavar="FILE", help="Use schedules from tvm-ext tune.", rich_help_panel=_COMPILING),
+]
+NormalizeOption = Annotated[
+    str | None,
+    typer.Option(help="imagenet, unit (0..1), signed (-1..1) or raw (0..255).", rich_help_panel=_PICTURES),
+]
+MeanOption = Annotated[
+    str | None, typer.Option(metavar="R,G,B", help="Subtract from pixels in 0..1.", rich_help_panel=_PICTURES)
+]
+StdOption = Annotated[
+    str | None, typer.Option(metavar="R,G,B", help="Then divide.", rich_help_panel=_PICTURES)
+]
+ResizeOption = Annotated[str, typer.Option(help="crop or stretch.", rich_help_panel=_PICTURES)]
+CropOption = Annotated[
+    float, typer.Option(help="The part of the shorter side that a crop keeps.", rich_help_panel=_PICTURES)
+]
+BgrOption = Annotated[
+    bool, typer.Option("--bgr", help="Give the model blue first.", rich_help_panel=_PICTURES)
+]
+
+
+def read_preprocessing(
+    normalize: str | None, mean: str | None, std: str | None, resize: str, crop_fraction: float, bgr: bool
+) -> Preprocessing:
+    return Preprocessing(
+        normalize, _numbers("--mean", mean), _numbers("--std", std), resize, crop_fraction, bgr
+    )
+
+
+def start_compilation(
+    path: str,
+    hw: str | None,
+    progress: Progress,
+    *,
+    requantize: Requantize | None = None,
+    calibration: Sequence[str] | None = None,
+    size: Sequence[str] | None = None,
+    preprocessing: Preprocessing | None = None,
+) -> "Compilation":
+    progress("Starting TVM", 0, 1)
+    from tvm_ext.model.compiler import Compilation
+
+    return Compilation(
+        path,
+        hw or "pynq",
+        requantize=(requantize or Requantize.EXACT).value,
+        calibration=calibration or None,
+        sizes=dict(map(_size, size or ())),
+        preprocessing=preprocessing,
+        progress=progress,
+    )
+
+
+def load_compiled(
+    path: str, hw: str | None, device: str | None = None, **compile_options: object
+) -> Model | None:
+    """The model if `path` is a .vta file, and None if it is a source."""
+    if not is_model_file(path):
+        return None
+    for name, value in compile_options.items():
+        if value:
+            raise InputError(f"{path} is compiled already, and --{name} needs its source. Give that instead.")
+    return api.load(path, hw, device=device)
+
+
+@contextmanager
+def showing_progress() -> Iterator[Progress]:
+    """A bar on a terminal's standard error, which is gone afterwards."""
+    from rich import progress
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    columns = progress.TextColumn("{task.description}"), progress.BarColumn(), progress.TimeElapsedColumn()
+    with progress.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("")
+        yield lambda stage, done, total: bar.update(task, description=stage, completed=done, total=total)
+
+
+def _numbers(option: str, text: str | None) -> tuple[float, ...] | None:
+    try:
+        return None if text is None else tuple(map(float, text.replace(",", " ").split()))
+    except ValueError:
+        raise InputError(f"{option} is {text!r}. Give one number, or three with commas between.") from None
+
+
+def _size(text: str) -> tuple[str, int]:
+    name, _, number = text.rpartition("=")
+    if not name or not number.strip().isdecimal() or len(number) > 12:
+        raise InputError(f"--size is {text!r}. Give a name and a whole number, as in sequence_length=128.")
+    return name.strip(), int(number)

@@ -1,0 +1,120 @@
+"""From a source model to a `Model`."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tvm import IRModule, tirx
+from tvm_ffi import StructuralKey
+
+from tvm_ext.errors import InputError
+from tvm_ext.files import PathLike
+from tvm_ext.hw import Hardware, HardwareLike
+from tvm_ext.model import passes
+from tvm_ext.model.assemble import assemble
+from tvm_ext.model.frontends import ImportedModel, import_model
+from tvm_ext.model.graph import Graph
+from tvm_ext.model.integer.lowering import Lowering
+from tvm_ext.model.integer.rewrite import IntegerRewrite
+from tvm_ext.model.progress import Progress, announce
+from tvm_ext.model.scheduling import find_sites
+from tvm_ext.model.verify import Verification, verify
+from tvm_ext.runtime.devices import DeviceLike
+from tvm_ext.runtime.inputs import Sample
+from tvm_ext.runtime.model import Model
+from tvm_ext.runtime.model_file import is_model_file
+from tvm_ext.runtime.pictures import Preprocessing
+from tvm_ext.runtime.verify import check_program
+
+
+@dataclass(frozen=True, eq=False)
+class Workload:
+    """One distinct layer of a model, as the schedule rules get it."""
+
+    name: str
+    function: tirx.PrimFunc
+    resident: tuple[int, ...]
+    uses: int
+
+
+class Compilation:
+    """A model that has been imported and rewritten to integers, and can now be built."""
+
+    def __init__(
+        self,
+        source: Any,
+        hw: HardwareLike = "pynq",
+        *,
+        requantize: str = "exact",
+        calibration: Any = None,
+        sizes: Mapping[str, int] | None = None,
+        preprocessing: Preprocessing | None = None,
+        progress: Progress = None,
+    ) -> None:
+        self.hw, self._progress = Hardware.resolve(hw), progress
+        lowering = Lowering.choose(self.hw, requantize)
+        is_file = isinstance(source, str | os.PathLike)
+        if is_file and is_model_file(source):
+            raise InputError(f"{source} is compiled already. Use tvm_ext.load, or give the source model.")
+        self.name = Path(source).stem if is_file else "model"
+        announce("Importing", progress)
+        self.source: ImportedModel = import_model(
+            source, calibration=calibration, sizes=sizes, preprocessing=preprocessing or Preprocessing()
+        )
+        self._rewrite = IntegerRewrite(self.source.module, lowering, progress)
+
+    def workloads(self) -> list[Workload]:
+        """The distinct layers, in order of first use."""
+        groups: dict[object, list[Any]] = {}
+        for site in find_sites(Graph(passes.FuseIntegerOps()(self._rewrite.finish()))):
+            groups.setdefault((StructuralKey(site.function), site.resident), []).append(site)
+        return [
+            Workload(
+                self.source.layer_name(sites[0].note.tensor), sites[0].function, sites[0].resident, len(sites)
+            )
+            for sites in groups.values()
+        ]
+
+    def build(
+        self, *, database: PathLike | None = None, device: DeviceLike = None, check: bool = True
+    ) -> Model:
+        return self._build(self._rewrite.finish(), self.source.output_names, database, device, check)
+
+    def verify(
+        self,
+        samples: Sequence[Sample],
+        results: Sequence[Sample],
+        *,
+        database: PathLike | None = None,
+        device: DeviceLike = None,
+    ) -> Verification:
+        """Compare every 8-bit tensor with the source's. `results` are the built model's for `samples`."""
+        extra = [var for var in self._rewrite.checkpoints if var.name not in self.source.output_names]
+        names = [*self.source.output_names, *(var.name for var in extra)]
+        exposed = self._build(self._rewrite.finish(extra), names, database, device, check=True)
+        return verify(self.source, exposed, samples, results, self._progress)
+
+    def _build(
+        self,
+        module: IRModule,
+        names: Sequence[str],
+        database: PathLike | None,
+        device: DeviceLike,
+        check: bool,
+    ) -> Model:
+        for stage in (
+            passes.FuseIntegerOps(),
+            passes.ScheduleLayers(self.hw, database, self._progress),
+            passes.PropagateLayouts(self.hw),
+            passes.PackConstants(),
+            passes.Partition(),
+            passes.PlanMemory(self.hw),
+        ):
+            module = stage(module)
+        parts = assemble(self.name, module, self.source, names, self.hw, self._progress)
+        if check:
+            announce("Checking", self._progress)
+            check_program(parts.program)
+        return Model(parts, device)

@@ -1,0 +1,1 @@
+"""From quantise, float operator, dequantise to integer PrimFuncs that VTA can run."""

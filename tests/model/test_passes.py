@@ -1,0 +1,101 @@
+import numpy as np
+import pytest
+import tvm
+from tvm import relax
+
+import tvm_ext
+from tests.model.networks import Network, classifier, operators_on, run_in_onnxruntime
+from tvm_ext.model import passes
+from tvm_ext.model.frontends import import_model
+from tvm_ext.model.frontends.llvm import compile_for_host
+from tvm_ext.runtime.program import Role
+
+STAGES = [
+    passes.Canonicalize(),
+    passes.RewriteToIntegers(),
+    passes.FuseIntegerOps(),
+    passes.ScheduleLayers(),
+    passes.PropagateLayouts(),
+    passes.PackConstants(),
+    passes.Partition(),
+    passes.PlanMemory(),
+]
+
+
+@pytest.mark.parametrize("last", [2, len(STAGES)])
+def test_the_module_stays_valid_and_runs_on_the_cpu(last):
+    net = Network(1, 3, 6, 6)
+    pieces = [net.conv(net.x, 16, 1) for _ in range(2)]
+    source, sample = net.quantized(net.conv(net.node("Concat", *pieces, axis=1), 4, 1)), net.sample()
+    module = import_model(source).module
+    for stage in STAGES[:last]:
+        module = tvm.transform.Sequential([relax.transform.DeadCodeElimination(), stage])(module)
+        assert relax.analysis.check_well_formed(module)
+    (result,), (expected,) = compile_for_host(module)([sample["x"]]), run_in_onnxruntime(source, sample)
+    np.testing.assert_allclose(result, expected, atol=np.ptp(expected) / 50)
+
+
+def test_a_module_can_be_compiled_after_the_first_passes():
+    net = Network(1, 3, 6, 6)
+    source, x = net.quantized(net.conv(net.conv(net.x, 16), 4)), net.sample()["x"]
+    resumed = tvm_ext.compile(tvm.transform.Sequential(STAGES[:3])(import_model(source).module))
+    assert operators_on("device", resumed.report().to_dict()) == ["conv2d", "conv2d"]
+    np.testing.assert_array_equal(resumed(x), tvm_ext.compile(source)(x))
+
+
+def test_only_the_ends_of_a_network_are_packed_at_run_time():
+    net, y = classifier()
+    script = tvm.transform.Sequential(STAGES)(import_model(net.quantized(y)).module)["main"].script()
+    assert script.count('"tvm_ext.pack"') == script.count('"tvm_ext.unpack"') == 1
+
+
+def test_a_chain_of_layers_needs_room_for_two_tensors():
+    net = Network(1, 16, 8, 8)
+    x = net.x
+    for _ in range(6):
+        x = net.node("MaxPool", net.conv(x, 16, 1) if x == net.x else x, kernel_shape=[3, 3], pads=[1] * 4)
+    program = tvm_ext.compile(net.quantized(x)).program
+    assert sum(tensor.role is Role.WORKSPACE for tensor in program.tensors) == 8
+    assert program.workspace_bytes == 2 * 16 * 8 * 8
+
+
+def build_module(parameters, body):
+    builder = relax.BlockBuilder()
+    with builder.function("main", parameters):
+        with builder.dataflow():
+            result = builder.emit_output(body(*parameters))
+        builder.emit_func_output(result)
+    return builder.get()
+
+
+def test_a_module_that_is_in_integers_already_is_fused_and_exact():
+    rng, op = np.random.default_rng(0), relax.op
+
+    def constant(*shape, dtype="int8", low=-128, high=128):
+        return relax.const(rng.integers(low, high, shape), dtype)
+
+    def body(x):
+        sums = op.nn.conv2d(x, constant(8, 8, 3, 3), padding=1, out_dtype="int32")
+        shifted = op.right_shift(op.add(sums, constant(1, 8, 1, 1, dtype="int32")), relax.const(9))
+        y = op.astype(op.clip(op.add(shifted, op.astype(x, "int32")), 0, 127), "int8")
+        flat = op.reshape(op.nn.max_pool2d(y, 2, 2), (1, 72))
+        return op.matmul(flat, constant(72, 5), "int32")
+
+    module = build_module([relax.Var("x", relax.TensorType((1, 8, 6, 6), "int8"))], body)
+    model, x = tvm_ext.compile(module), rng.integers(-128, 128, (1, 8, 6, 6), np.int8)
+    np.testing.assert_array_equal(model(x), compile_for_host(module)([x])[0])
+    expected = ["conv2d+add+right_shift+add+clip", "max_pool2d", "matmul"]
+    assert operators_on("device", model.report().to_dict()) == expected
+
+
+def test_outputs_may_repeat_or_be_inputs_or_constants():
+    def body(x, scalar):
+        doubled = relax.op.add(x, x)
+        return relax.Tuple([x, doubled, doubled, relax.const([1, 2], "int64"), relax.op.negative(scalar)])
+
+    parameters = [
+        relax.Var("x", relax.TensorType((3,), "int8")),
+        relax.Var("s", relax.TensorType((), "float32")),
+    ]
+    results = tvm_ext.compile(build_module(parameters, body))(np.int8([1, 2, 3]), np.float32(4))
+    assert [result.tolist() for result in results] == [[1, 2, 3], [2, 4, 6], [2, 4, 6], [1, 2], -4]

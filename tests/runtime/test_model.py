@@ -1,0 +1,199 @@
+"""The `Model` class and its file."""
+
+import dataclasses
+import json
+import struct
+import subprocess
+import sys
+import typing
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tvm_ext
+from tests.model.networks import Network
+from tvm_ext.errors import InputError
+from tvm_ext.hw import PRESETS
+from tvm_ext.runtime.inputs import read_samples
+from tvm_ext.runtime.model_file import Description
+
+HEADER = struct.Struct("<8sIIQQ")
+WITHOUT_TVM = """
+import sys, numpy, tvm_ext
+sys.modules.update(dict.fromkeys(["tvm", "tvm_ffi", "onnx", "onnxruntime"]))
+try:
+    numpy.save(sys.argv[3], tvm_ext.load(sys.argv[1])(sys.argv[2]))
+except tvm_ext.Error as error:
+    sys.exit(str(error))
+"""
+
+
+def compile_ending_in(operator):
+    net = Network(1, 4, 5, 5)
+    y = net.node(operator, net.dense(net.node("Flatten", net.conv(net.x, 6)), 9))
+    return tvm_ext.compile(
+        net.quantized(y, form="qoperator", op_types_to_quantize=["Conv", "Flatten", "Gemm"])
+    )
+
+
+@pytest.fixture(scope="module")
+def model():
+    return compile_ending_in("Softmax")
+
+
+@pytest.fixture
+def batch():
+    return np.random.default_rng(0).normal(size=(3, 4, 5, 5)).astype(np.float32)
+
+
+@pytest.fixture
+def saved(model, tmp_path):
+    model.save(tmp_path / "net.vta")
+    return tmp_path / "net.vta"
+
+
+def run_without_tvm(path, batch):
+    np.save(path.with_name("x.npy"), batch)
+    arguments = [path, path.with_name("x.npy"), path.with_name("y.npy")]
+    return subprocess.run([sys.executable, "-c", WITHOUT_TVM, *arguments], capture_output=True, text=True)
+
+
+def edit(path, change):
+    """Change the description, and make the header agree."""
+    content = path.read_bytes()
+    magic, version, _, text_bytes, data_bytes = HEADER.unpack_from(content)
+    description = json.loads(content[HEADER.size : HEADER.size + text_bytes])
+    change(description)
+    text = json.dumps(description).encode()
+    body = text + content[HEADER.size + text_bytes :]
+    path.write_bytes(HEADER.pack(magic, version, zlib.crc32(body), len(text), data_bytes) + body)
+
+
+def test_stacked_inputs_give_stacked_outputs(model, batch):
+    results = model(batch)
+    assert results.shape == (3, 9)
+    np.testing.assert_array_equal(results[1:2], model(x=batch[1:2]))
+    assert not np.array_equal(results[0], results[1])
+
+
+def test_devices_share_a_batch(model, batch):
+    devices = [tvm_ext.open_device("sim"), tvm_ext.open_device("numpy")]
+    results = model.run(read_samples(batch, model.inputs), devices)
+    np.testing.assert_array_equal(*model.stack(results).values(), model(batch))
+
+
+def test_a_wrong_input_is_refused(model, batch):
+    with pytest.raises(InputError, match=r"has shape \(3, 4, 5, 4\), but the input 'x' takes \(1, 4, 5, 5\)"):
+        model(batch[..., :4])
+    with pytest.raises(InputError, match="has no input 'y'"):
+        model(y=batch)
+
+
+def test_the_layers_add_up_to_the_total(model, batch):
+    report = model.report().to_dict()
+    assert sum(layer.get("cycles", 0) for layer in report["layers"]) == report["cycles"] == model.cycles
+    device = tvm_ext.open_device("sim")
+    model.run(read_samples(batch, model.inputs), [device])
+    assert device.memory().peak_bytes == report["device_bytes"]
+
+
+def test_a_file_runs_without_tvm(model, saved, batch):
+    assert run_without_tvm(saved, batch).stderr == ""
+    np.testing.assert_array_equal(np.load(saved.with_name("y.npy")), model(batch))
+    assert tvm_ext.load(saved).report().to_dict() == model.report().to_dict()
+
+
+def test_host_code_for_tvm_survives_and_says_when_tvm_is_missing(tmp_path, batch):
+    model = compile_ending_in("Erf")
+    model.save(tmp_path / "net.vta")
+    np.testing.assert_array_equal(tvm_ext.load(tmp_path / "net.vta")(batch), model(batch))
+    complaint = run_without_tvm(tmp_path / "net.vta", batch).stderr
+    assert "has host operators that need TVM" in complaint
+    assert complaint.count("\n") == 1
+
+
+@pytest.mark.parametrize("hw", ["chisel", PRESETS["pynq"].with_geometry(block=32)])
+def test_other_hardware_is_refused(saved, hw):
+    with pytest.raises(InputError, match=r"was compiled for pynq 1x16.*, not for .*Compile it again"):
+        tvm_ext.load(saved, hw)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda content: b"", "is not a .vta file"),
+        (lambda content: b"PK\x03\x04" + content, "is not a .vta file"),
+        (lambda content: content[:20], "is cut short at 20 bytes"),
+        (lambda content: content[:-1], "is cut short: it has"),
+        (lambda content: content + b"\n", "is damaged: it has"),
+        (
+            lambda content: content[:8] + b"\x02" + content[9:],
+            "format version 2, and this tvm_ext reads version 1",
+        ),
+        (
+            lambda content: content[:-99] + bytes([content[-99] ^ 1]) + content[-98:],
+            "checksum does not match",
+        ),
+    ],
+)
+def test_a_damaged_file_is_refused(saved, damage, message):
+    saved.write_bytes(damage(saved.read_bytes()))
+    with pytest.raises(InputError, match=message):
+        tvm_ext.load(saved)
+
+
+def leaves(node):
+    for key, value in node.items() if isinstance(node, dict) else enumerate(node):
+        yield node, key
+        if isinstance(value, dict | list):
+            yield from leaves(value)
+
+
+def test_any_inconsistent_description_gives_a_clear_error_or_a_model_that_runs(saved, batch):
+    rng, original, refused = np.random.default_rng(0), saved.read_bytes(), 0
+    values = [None, -1, 0, 3, 1 << 40, 1.5, "", "object", "quantize", [], [7], {}]
+
+    def spoil(description):
+        places = list(leaves(description))
+        node, key = places[rng.integers(len(places))]
+        node[key] = values[rng.integers(len(values))]
+
+    for _ in range(300):
+        saved.write_bytes(original)
+        edit(saved, spoil)
+        try:
+            loaded = tvm_ext.load(saved)
+            loaded.report().to_dict()
+            loaded(batch[:1])
+        except tvm_ext.Error:
+            refused += 1
+    assert refused > 200
+
+
+def test_an_unsafe_stream_is_refused(saved):
+    def shrink_the_workspace(description):
+        for tensor in description["tensors"]:
+            if tensor["role"] == "constant":
+                tensor.update(role="workspace", data=None, shape=[1], layout=[], size_bytes=4)
+
+    edit(saved, shrink_the_workspace)
+    with pytest.raises(tvm_ext.Error, match="is not safe on pynq"):
+        tvm_ext.load(saved)
+
+
+def records_in(hint):
+    if dataclasses.is_dataclass(hint):
+        yield hint
+        yield from (record for it in typing.get_type_hints(hint).values() for record in records_in(it))
+    else:
+        yield from (record for it in typing.get_args(hint) for record in records_in(it))
+
+
+def test_the_format_is_as_documented():
+    """A record that changes needs a new format version."""
+    page = (Path(__file__).parents[2] / "docs" / "formats" / "vta.md").read_text()
+    for record in records_in(Description):
+        fields = ", ".join(f"`{field.name}`" for field in dataclasses.fields(record))
+        assert f"| `{record.__name__}` | {fields} |".replace("  ", " ") in page
