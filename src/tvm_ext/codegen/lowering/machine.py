@@ -95,6 +95,8 @@ class Machine:
         factor = INT32.wrap(factor)
         if factor in (0, 1):
             return node if factor else Immediate(0)
+        if isinstance(node, Immediate):
+            return Immediate(INT32.wrap(node.value * factor))
         if isinstance(node, Scaled):
             return self._scale(node.slot, INT32.wrap(node.factor * factor))
         if factor == INT32.lowest or (factor > 0 and factor.bit_count() == 1):

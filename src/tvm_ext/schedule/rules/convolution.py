@@ -45,10 +45,6 @@ def _term(
     if padded and not INT8.lowest <= data.padding - data.offset <= INT8.highest:
         raise Declined(f"its padding of {data.padding} is outside the range of {image.buffer.name}")
     groups = math.prod(var.extent for var in group)
-    if weights.offset and groups > 1:
-        raise Declined(
-            f"it has groups, and {kernel.buffer.name} is uint8 or has a zero point; use int8 weights"
-        )
     return Term(
         result,
         reduction.operator,

@@ -84,7 +84,13 @@ class _Outputs:
             work += _Reduction(self, term, total).body()
             self.staged[Read(term.result, ())] = total
         result = self.packer.image(operation.output).at(self.image_point)
-        work += nest(self.inner, Assign("epilogue", result, self._restate(operation.epilogue), self.exists))
+        value = self._restate(operation.epilogue)
+        if not operation.terms:
+            # Alone, the stage would not be tiled, and would run on the host if it touched no SRAM.
+            tile = _on_chip("result", Memory.ACC, value.dtype, self.inner)
+            work += nest(self.inner, Assign("result", tile, value, self.exists))
+            value = tile
+        work += nest(self.inner, Assign("epilogue", result, value, self.exists))
         channels, rows = self.tiles("channel"), self.tiles(*ROW_DIMENSIONS)
         before, each = (loads, []) if whole else ([], loads)
         if self.tiling.channels_outside:

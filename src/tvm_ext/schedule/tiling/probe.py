@@ -102,7 +102,7 @@ def _tally(ops: tuple[Op, ...], hw: Hardware) -> Price:
     for name, memory in (("acc_tiles", Memory.ACC), ("inp_tiles", Memory.INP)):
         spans = [life for tile, life in lives.items() if tile.memory == memory and tile.size >= _VECTORS]
         times = (time for time, op in enumerate(ops) if op.source == _BLOCK)
-        totals[name] = max(sum(first <= time <= last for first, last in spans) for time in times)
+        totals[name] = max((sum(first <= time <= last for first, last in spans) for time in times), default=0)
     return Price(**cycles, **totals)  # type: ignore[arg-type]
 
 

@@ -14,6 +14,7 @@ from tvm_ext.schedule.tiling.blocks import Blocked, ceil_div, shares_data
 from tvm_ext.schedule.tiling.choices import ROW_DIMENSIONS, Tiling
 from tvm_ext.schedule.tiling.estimate import Estimate, Prices, estimate
 from tvm_ext.schedule.tiling.folding import Folds, fold, fold_options
+from tvm_ext.schedule.tiling.zero_points import fold_zero_points
 
 Table = npt.NDArray[np.int64]
 """One row for each tiling, and one column for each field of `Tiling`."""
@@ -27,6 +28,7 @@ class Space:
     """`growth` is the least ratio between neighbouring tile sizes: nearer to 1 gives a larger space."""
 
     def __init__(self, operation: Operation, hw: Hardware, growth: float = 1.15) -> None:
+        operation = fold_zero_points(operation)
         folds = fold_options(operation, hw.geometry.block)
         self._blocked = {one: Blocked(fold(operation, one), hw) for one in folds}
         self._prices = Prices.of(self._blocked[folds[0]])
