@@ -1,0 +1,153 @@
+"""When each instruction runs on the Amaranth core, whose modules overlap latencies and share a read port."""
+
+import math
+from collections import deque
+
+import numpy as np
+import numpy.typing as npt
+
+from tvm_ext.hw import work
+from tvm_ext.hw.encoding import Decoded
+from tvm_ext.hw.hardware import Hardware
+from tvm_ext.hw.isa import Memory, Module, Opcode
+from tvm_ext.hw.token_graph import NOBODY, TokenGraph
+
+Cycles = npt.NDArray[np.float64]
+
+# In cycles, with memory that answers in 20.
+_FIRST_WORD = 24
+_FIRST_WORD_BEHIND_A_LOAD = 42
+_LAST_WRITE_ANSWERED = 24
+_PIPELINE = 8
+_BETWEEN_ASKS = 3
+
+_INSTRUCTIONS_PER_BURST = 8
+_WORDS_PER_INSTRUCTION = 2
+_LOADS_AHEAD = 5
+
+
+def start_and_end(stream: Decoded, hw: Hardware, tokens: TokenGraph, alone: Cycles) -> tuple[Cycles, Cycles]:
+    """Time a stream whose tokens do not deadlock. `alone` is what each instruction takes by itself."""
+    costs, is_load = hw.core.costs, stream["opcode"] == int(Opcode.LOAD)
+    elements = work.dram_elements(stream) * is_load
+    uops = elements * (stream["memory_type"] == int(Memory.UOP))
+    # Latency is added where it shows, and a uop takes a whole cycle although it is half a word.
+    lengths = alone - costs.load_start * (elements > 0)
+    lengths += uops * max(0, 1 - costs.load_byte * hw.geometry.element_bytes(Memory.UOP))
+    lengths += _LAST_WRITE_ANSWERED * (stream["opcode"] == int(Opcode.STORE)) * stream["push_prev"]
+    launch = _Launch(tokens, lengths.tolist(), is_load.tolist(), (elements > 0).tolist())
+    launch.run(hw.core.command_queue_depth or len(stream))
+    return np.array(launch.start), np.array(launch.end[:-1])
+
+
+class _ReadPort:
+    """Fetch and compute go before the load module, but behind those of its words that are in flight."""
+
+    def __init__(self, ends: list[float]) -> None:
+        self._ends, self._urgent_until = ends, 0.0
+        self._load, self._load_begins = NOBODY, 0.0
+
+    def read_patiently(self, index: int, ask: float, earliest: float) -> float:
+        """When the load module's words begin to arrive. Urgent reads will then push its end back."""
+        self._load, self._load_begins = index, max(ask + _FIRST_WORD, self._urgent_until, earliest)
+        return self._load_begins
+
+    def read_urgently(self, ask: float, length: float, earliest: float = 0) -> float:
+        begin, load_ends = max(ask + _FIRST_WORD, self._urgent_until, earliest), self._ends[self._load]
+        if self._load_begins < begin < load_ends:
+            begin = max(begin, min(load_ends, ask + _FIRST_WORD_BEHIND_A_LOAD))
+        if begin < load_ends:
+            self._ends[self._load] += length
+        self._urgent_until = begin + length
+        return begin
+
+
+class _Loader:
+    """Asks for a LOAD's words while those of the few before it arrive."""
+
+    def __init__(self) -> None:
+        self.begins, self._asked = deque([0.0] * _LOADS_AHEAD, _LOADS_AHEAD), 0.0
+
+    def ask(self, ready: float) -> float:
+        self._asked = max(ready, self.begins[0], self._asked + _BETWEEN_ASKS)
+        return self._asked
+
+
+class _Launch:
+    """Takes events in order of time, because the modules delay each other at the port."""
+
+    def __init__(
+        self, tokens: TokenGraph, lengths: list[float], is_load: list[bool], reads: list[bool]
+    ) -> None:
+        self._tokens, self._lengths, self._is_load, self._reads = tokens, lengths, is_load, reads
+        self.start = [math.inf] * tokens.size
+        self.end = [math.inf] * tokens.size + [0.0]  # The extra entry is NOBODY's.
+        self._fetched = [math.inf] * tokens.size
+        self._port = _ReadPort(self.end)
+        self._loaders = {Module.LOAD: _Loader(), Module.COMPUTE: _Loader()}
+        self._stepping_until = 0.0
+
+    def run(self, queue_depth: int) -> None:
+        tokens, end, fetched = self._tokens, self.end, self._fetched
+        before, after = (senders.tolist() for senders in tokens.senders.values())
+        waiting = {
+            module: members[::-1].tolist() for module, members in tokens.members.items() if len(members)
+        }
+        previous, makes_room, count = self._earlier_in_queue(1), self._earlier_in_queue(queue_depth), 0
+        while waiting:
+            first, chosen = math.inf, Module.COMPUTE
+            for module, rest in waiting.items():
+                head = rest[-1]
+                start = max(end[previous[head]], end[before[head]], end[after[head]], fetched[head])
+                if start < first:
+                    first, chosen = start, module
+            if count < tokens.size:
+                # Fetch buffers two bursts, so it asks for one once the last but one has found room.
+                older = count - _INSTRUCTIONS_PER_BURST - 1
+                ask, room = (fetched[older], end[makes_room[older]]) if older >= 0 else (0.0, 0.0)
+                if max(ask, room) <= first:
+                    # A full queue that never drains is the checker's to report.
+                    count = self._fetch(count, ask if room == math.inf else max(ask, room))
+                    continue
+            index = waiting[chosen].pop()
+            if not waiting[chosen]:
+                del waiting[chosen]
+            self.start[index] = first
+            end[index] = self._begin(chosen, index, max(end[before[index]], end[after[index]]))
+            end[index] += self._lengths[index]
+
+    def _earlier_in_queue(self, places: int) -> list[int]:
+        earlier = np.full(self._tokens.size, NOBODY)
+        for members in self._tokens.members.values():
+            earlier[members[places:]] = members[:-places]
+        return list(earlier.tolist())
+
+    def _fetch(self, first: int, ask: float) -> int:
+        """Read one burst of the stream. Returns the number of instructions fetched so far."""
+        count = min(_INSTRUCTIONS_PER_BURST, self._tokens.size - first)
+        begin = self._port.read_urgently(ask, _WORDS_PER_INSTRUCTION * count)
+        for place in range(count):
+            self._fetched[first + place] = begin + _WORDS_PER_INSTRUCTION * (place + 1)
+        return first + count
+
+    def _begin(self, module: Module, index: int, senders_end: float) -> float:
+        """When an instruction that has started can do its work."""
+        # Compute's tokens follow its last step down the pipeline.
+        tokens_arrive = senders_end + (0 if module is Module.COMPUTE else _PIPELINE)
+        begin, length = max(self.start[index], tokens_arrive), self._lengths[index]
+        if not self._is_load[index]:
+            if module is Module.COMPUTE:
+                self._stepping_until = begin + length
+            return begin
+        loader, ready = self._loaders[module], max(tokens_arrive, self._fetched[index])
+        if module is Module.COMPUTE:
+            ask, begin = (
+                loader.ask(max(ready, self._stepping_until)),
+                max(begin, self._stepping_until + _PIPELINE),
+            )
+            if self._reads[index]:
+                begin = self._port.read_urgently(ask, length, begin)
+        elif self._reads[index]:
+            begin = self._port.read_patiently(index, loader.ask(ready), begin)
+        loader.begins.append(begin)
+        return begin
