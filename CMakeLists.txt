@@ -26,7 +26,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
   set_source_files_properties(src/native/kernels/avx2.cpp PROPERTIES COMPILE_OPTIONS -mavx2)
   # GCC 12 warns of the undefined values in its own AVX-512 header.
   set_source_files_properties(
-    src/native/kernels/vnni.cpp PROPERTIES COMPILE_OPTIONS "-mavx512bw;-mavx512vnni;-Wno-uninitialized")
+    src/native/kernels/vnni.cpp PROPERTIES COMPILE_OPTIONS "-mavx512bw;-mavx512vl;-mavx512vnni;-Wno-uninitialized")
 endif()
 
 nanobind_add_module(_strided NOMINSIZE NB_SUPPRESS_WARNINGS

@@ -15,12 +15,9 @@ bool exists(int module) { return kLoadModule <= module && module <= kStoreModule
 
 }  // namespace
 
-void Dispatcher::append(const Instruction& insn) {
-  if (insn.opcode == kStore && insn.x_size && insn.y_size) pending_stores_.push_back(commands_.size());
-  commands_.push_back({insn.module(),
-                       {insn.pop_prev != 0, insn.pop_next != 0},
-                       {insn.push_prev != 0, insn.push_next != 0},
-                       insn.opcode == kFinish});
+void Dispatcher::append(const Command& command) {
+  if (command.stores_data) pending_stores_.push_back(commands_.size());
+  commands_.push_back(command);
 }
 
 std::optional<int64_t> Dispatcher::next() {
@@ -34,8 +31,8 @@ std::optional<int64_t> Dispatcher::next() {
     if (queues_[module].empty()) continue;
     const int64_t head = queues_[module].front();
     const auto& ranks = ranks_[module - 1];
-    const std::pair candidate{ranks[head % ranks.size()], head};
-    if (!wait_of(commands_[head]) && (!best || candidate < *best)) best = candidate;
+    const std::pair candidate{ranks[ranks.size() > 1 ? head % ranks.size() : 0], head};
+    if ((!best || candidate < *best) && !wait_of(commands_[head]).peer) best = candidate;
   }
   if (!best) report_deadlock();
 
@@ -59,7 +56,7 @@ void Dispatcher::fetch() {
   }
 }
 
-std::optional<Dispatcher::Wait> Dispatcher::wait_of(const Command& command) const {
+Dispatcher::Wait Dispatcher::wait_of(const Command& command) const {
   for (int side : kSides) {
     // One token over the limit stands for the one that the module is still trying to send.
     const int peer = neighbour(command.module, side);
@@ -69,7 +66,7 @@ std::optional<Dispatcher::Wait> Dispatcher::wait_of(const Command& command) cons
     const int peer = neighbour(command.module, side);
     if (command.pops[side] && exists(peer) && !tokens_[peer][command.module]) return Wait{peer, false};
   }
-  return std::nullopt;
+  return {};
 }
 
 void Dispatcher::move_tokens(int64_t index) {
@@ -96,7 +93,7 @@ void Dispatcher::report_deadlock() const {
   for (Module module : kModules) {
     if (queues_[module].empty()) continue;
     const int64_t head = queues_[module].front();
-    const Wait wait = *wait_of(commands_[head]);
+    const Wait wait = wait_of(commands_[head]);
     for (int64_t value : std::array<int64_t, 4>{module, head, wait.peer, wait.is_sending}) {
       fault.values.push_back(value);
     }

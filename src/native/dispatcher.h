@@ -23,23 +23,18 @@ class Dispatcher {
   Dispatcher(const Hardware& hw, const Ranks& ranks, Tokens& tokens)
       : hw_(hw), ranks_(ranks), tokens_(tokens) {}
 
-  void append(const Instruction& insn);
+  void append(const Command& command);
   // The index of the next instruction to run, whose tokens have then moved; or nothing at the end.
   std::optional<int64_t> next();
 
  private:
-  // What dispatch needs of an instruction. Flags are for the previous module, then the next.
-  struct Command {
-    Module module;
-    bool pops[2], pushes[2], is_finish;
-  };
   struct Wait {
-    int peer;
+    int peer;  // 0 for no wait.
     bool is_sending;
   };
 
   void fetch();
-  std::optional<Wait> wait_of(const Command& command) const;
+  Wait wait_of(const Command& command) const;
   void move_tokens(int64_t index);
   [[noreturn]] void report_deadlock() const;
 

@@ -40,35 +40,38 @@ const std::map<std::string, int64_t Indices::*> kUopMembers = {
 
 }  // namespace
 
-Module Instruction::module() const {
-  if (opcode == kStore) return kStoreModule;
-  return opcode == kLoad && (memory_type == kInp || memory_type == kWgt) ? kLoadModule : kComputeModule;
+Decoder::Field::Field(const Position& position) {
+  const auto [first_bit, width, is_signed] = position;
+  word = first_bit / 64;
+  shift = first_bit % 64;
+  mask = (int64_t{1} << width) - 1;
+  sign_bit = is_signed ? (mask + 1) / 2 : 0;
 }
 
 int64_t Decoder::Field::extract(const uint64_t* words) const {
-  const int64_t value = (words[first_bit / 64] >> (first_bit % 64)) & ((uint64_t{1} << width) - 1);
-  return is_signed && value >> (width - 1) ? value - (int64_t{1} << width) : value;
+  return (static_cast<int64_t>(words[word] >> shift & mask) ^ sign_bit) - sign_bit;
 }
 
 template <class Record>
 Decoder::Format<Record> Decoder::bind(const FieldTable::mapped_type& fields,
                                       const std::map<std::string, int64_t Record::*>& members) {
   Format<Record> format;
-  for (const auto& [name, position] : fields) {
-    const auto [first_bit, width, is_signed] = position;
-    format.push_back({members.at(name), {first_bit, width, is_signed}});
-  }
+  for (const auto& [name, position] : fields) format.push_back({members.at(name), Field(position)});
   return format;
 }
 
 Decoder::Decoder(const FieldTable& table)
-    : common_(bind(table.at("common"), kInstructionMembers)),
+    : opcode_(table.at("common").at("opcode")),
+      memory_type_(table.at("transfer").at("memory_type")),
+      x_size_(table.at("transfer").at("x_size")),
+      y_size_(table.at("transfer").at("y_size")),
+      pops_{Field(table.at("common").at("pop_prev")), Field(table.at("common").at("pop_next"))},
+      pushes_{Field(table.at("common").at("push_prev")), Field(table.at("common").at("push_next"))},
+      common_(bind(table.at("common"), kInstructionMembers)),
       transfer_(bind(table.at("transfer"), kInstructionMembers)),
       gemm_(bind(table.at("gemm"), kInstructionMembers)),
       alu_(bind(table.at("alu"), kInstructionMembers)),
-      uop_(bind(table.at("uop"), kUopMembers)) {
-  std::tie(opcode_.first_bit, opcode_.width, opcode_.is_signed) = table.at("common").at("opcode");
-}
+      uop_(bind(table.at("uop"), kUopMembers)) {}
 
 Instruction Decoder::decode(const Encoded& encoded) const {
   const int64_t opcode = opcode_.extract(encoded.words);
@@ -79,6 +82,18 @@ Instruction Decoder::decode(const Encoded& encoded) const {
   Instruction insn{};
   for (const auto& [member, field] : *format) insn.*member = field.extract(encoded.words);
   return insn;
+}
+
+Command Decoder::decode_command(const Encoded& encoded) const {
+  const auto is_set = [&](const Field& field) { return field.extract(encoded.words) != 0; };
+  const int64_t opcode = opcode_.extract(encoded.words), memory = memory_type_.extract(encoded.words);
+  const bool loads_operand = opcode == kLoad && (memory == kInp || memory == kWgt);
+  const Module other_module = loads_operand ? kLoadModule : kComputeModule;
+  return {opcode == kStore ? kStoreModule : other_module,
+          {is_set(pops_[0]), is_set(pops_[1])},
+          {is_set(pushes_[0]), is_set(pushes_[1])},
+          opcode == kFinish,
+          opcode == kStore && is_set(x_size_) && is_set(y_size_)};
 }
 
 Indices Decoder::decode_uop(uint32_t word) const {

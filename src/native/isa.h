@@ -28,9 +28,14 @@ struct Instruction {
   int64_t dst_factor_out, dst_factor_in, src_factor_out, src_factor_in, wgt_factor_out, wgt_factor_in;
   int64_t alu_opcode, use_imm, imm;
 
-  Module module() const;
   bool is_padded() const { return y_pad_0 || y_pad_1 || x_pad_0 || x_pad_1; }
   bool has_steps() const { return iter_out && iter_in && uop_bgn < uop_end; }
+};
+
+// What dispatch needs of an instruction. Flags are for the previous module, then the next.
+struct Command {
+  Module module;
+  bool pops[2], pushes[2], is_finish, stores_data;
 };
 
 // The SRAM entries of one step, or the distance between those of two.
@@ -43,22 +48,26 @@ struct Indices {
   Indices operator*(int64_t times) const { return {dst * times, src * times, wgt * times}; }
 };
 
-// First bit, width and signedness, by field, by format.
-using FieldTable = std::map<std::string, std::map<std::string, std::tuple<int, int, bool>>>;
+// First bit, width and signedness.
+using Position = std::tuple<int, int, bool>;
+// By format and field.
+using FieldTable = std::map<std::string, std::map<std::string, Position>>;
 
 class Decoder {
  public:
   explicit Decoder(const FieldTable& table);
 
   Instruction decode(const Encoded& encoded) const;
+  Command decode_command(const Encoded& encoded) const;
   Indices decode_uop(uint32_t word) const;
 
  private:
   struct Field {
-    int first_bit, width;
-    bool is_signed;
-
+    explicit Field(const Position& position);
     int64_t extract(const uint64_t* words) const;
+
+    int word, shift;
+    int64_t mask, sign_bit;
   };
   template <class Record>
   using Format = std::vector<std::pair<int64_t Record::*, Field>>;
@@ -67,7 +76,7 @@ class Decoder {
   static Format<Record> bind(const FieldTable::mapped_type& fields,
                              const std::map<std::string, int64_t Record::*>& members);
 
-  Field opcode_;
+  Field opcode_, memory_type_, x_size_, y_size_, pops_[2], pushes_[2];
   Format<Instruction> common_, transfer_, gemm_, alu_;
   Format<Indices> uop_;
 };

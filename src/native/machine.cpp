@@ -31,7 +31,7 @@ Counters Machine::run(const Encoded* stream, size_t count, Watchdog& watchdog) {
   counters_ = {};
   Tokens tokens = std::exchange(tokens_, {});  // Put back only on success.
   Dispatcher dispatcher(hw_, ranks_, tokens);
-  for (size_t index = 0; index < count; ++index) dispatcher.append(decoder_.decode(stream[index]));
+  for (size_t index = 0; index < count; ++index) dispatcher.append(decoder_.decode_command(stream[index]));
   while (const auto index = dispatcher.next()) {
     try {
       execute(decoder_.decode(stream[*index]), watchdog);
@@ -89,7 +89,7 @@ void Machine::store(const Instruction& insn, Watchdog& watchdog) {
   counters_.bytes_moved[kOut] += insn.y_size * row_bytes;
 }
 
-uint8_t* Machine::dram_row(const Instruction& insn, Memory memory, int64_t y) const {
+uint8_t* Machine::dram_row(const Instruction& insn, Memory memory, int64_t y) {
   const int64_t element_bytes = hw_.element_bytes(memory);
   return dram_.find((insn.dram_base + y * insn.x_stride) * element_bytes, insn.x_size * element_bytes);
 }

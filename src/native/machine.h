@@ -35,7 +35,7 @@ class Machine {
   void execute(const Instruction& insn, Watchdog& watchdog);
   void load(Instruction insn, Watchdog& watchdog);
   void store(const Instruction& insn, Watchdog& watchdog);
-  uint8_t* dram_row(const Instruction& insn, Memory memory, int64_t y) const;
+  uint8_t* dram_row(const Instruction& insn, Memory memory, int64_t y);
   void compute(const Instruction& insn, Watchdog& watchdog);
   void multiply(const Panels& panels, const Indices& offset);
   void operate(const Instruction& insn, const std::vector<Sweep>& sweeps, const Indices& offset);

@@ -33,7 +33,7 @@ void Sram::write(Memory memory, Span span, const uint8_t* data) {
       write_wgt(span, data);
       break;
     case kInp:
-      kernel_.pack_inp(inp(span.first), data, bytes / kernel_.width);
+      kernel_.pack_inp(inp(span.first), data, bytes);
       break;
     case kAcc:
       prepare_acc_load(span);
@@ -51,6 +51,11 @@ void Sram::write(Memory memory, Span span, const uint8_t* data) {
 }
 
 void Sram::write_zeros(Memory memory, Span span) {
+  if (!span.count) return;
+  if (memory == kInp) {
+    std::memset(inp(span.first), kernel_.inp_zero_byte, span.count * inp_entry_bytes_);
+    return;
+  }
   for (int64_t n = 0; n < span.count; ++n) write(memory, {span.first + n, 1}, zero_element_.data());
 }
 

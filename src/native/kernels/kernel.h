@@ -48,7 +48,8 @@ struct Operation {
 // A kernel works on fragments: `width` inputs, `width` x `width` weights, `width` accumulators.
 struct Kernel {
   int64_t width, inp_fragment_bytes, wgt_fragment_bytes;
-  void (*pack_inp)(uint8_t* packed, const uint8_t* data, size_t fragments);
+  uint8_t inp_zero_byte;  // Every byte of a packed input of zero.
+  void (*pack_inp)(uint8_t* packed, const uint8_t* data, size_t lanes);
   // One fragment, whose rows lie `pitch` bytes apart.
   void (*pack_wgt)(uint8_t* packed, const uint8_t* data, size_t pitch);
   void (*multiply)(const Product& product, const Row* rows, size_t count);
@@ -59,6 +60,6 @@ struct Kernel {
 
 Kernel portable_kernel(int64_t block);
 Kernel avx2_kernel(int64_t block);  // For blocks of 8 or more.
-Kernel vnni_kernel();               // For blocks of 16 or more.
+Kernel vnni_kernel(int64_t block);  // Likewise.
 
 }  // namespace vta

@@ -8,11 +8,8 @@
 namespace vta {
 namespace {
 
-template <int kWidth>
-void widen_inp(uint8_t* __restrict packed, const uint8_t* __restrict data, size_t fragments) {
-  for (size_t n = 0; n < fragments * kWidth; ++n) {
-    reinterpret_cast<int16_t*>(packed)[n] = static_cast<int8_t>(data[n]);
-  }
+[[maybe_unused]] void widen_inp(uint8_t* __restrict packed, const uint8_t* __restrict data, size_t lanes) {
+  for (size_t n = 0; n < lanes; ++n) reinterpret_cast<int16_t*>(packed)[n] = static_cast<int8_t>(data[n]);
 }
 
 void narrow(uint8_t* __restrict out, const int32_t* __restrict acc, size_t lanes) {

@@ -40,7 +40,7 @@ Kernel make_kernel(int64_t block) {
     if (block < kWidth) return make_kernel<kWidth / 2>(block);
   }
   constexpr int kAluLanes = kWidth < 4 ? kWidth : 4;
-  return {kWidth,           2 * kWidth,       2 * kWidth * kWidth,     widen_inp<kWidth>,
+  return {kWidth,           2 * kWidth,       2 * kWidth * kWidth,     0,     widen_inp,
           pack_wgt<kWidth>, multiply<kWidth>, Alu<kAluLanes>::operate, narrow};
 }
 

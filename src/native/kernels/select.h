@@ -11,7 +11,7 @@ namespace vta {
 // The names of the kernels that this CPU can run, fastest first.
 std::vector<std::string> available_kernels();
 
-// A block too narrow for the named kernel's vectors gets the next kernel.
+// A block too narrow for the named kernel's vectors gets the portable kernel.
 Kernel select_kernel(const std::string& name, int64_t block);
 
 }  // namespace vta

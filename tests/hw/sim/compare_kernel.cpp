@@ -1,4 +1,4 @@
-// Compares the kernel that the macro KERNEL creates with plain loops. Exits with 0 if they agree.
+// Compares the kernels that the function KERNEL creates with plain loops. Exits with 0 if they agree.
 #include <cstdio>
 #include <cstring>
 
@@ -8,10 +8,8 @@ namespace {
 
 using namespace vta;
 
-constexpr int kWidth = 16, kEntries = 24, kLanes = kEntries * kWidth, kTerms = 3;
+constexpr int kEntries = 24, kLanes = kEntries * 16, kTerms = 3;
 
-int8_t inp[kEntries][kWidth], wgt[kTerms][kWidth][kWidth];
-alignas(64) uint8_t packed_inp[2 * sizeof(inp)], packed_wgt[2 * sizeof(wgt)];
 alignas(64) int32_t acc[kLanes], expected[kLanes];
 
 uint32_t next_random() {
@@ -26,14 +24,20 @@ void randomise_acc() {
   for (int n = 0; n < kLanes; ++n) acc[n] = expected[n] = next_random();
 }
 
+template <int kWidth>
 bool multiplies(const Kernel& kernel, int row_count) {
+  int8_t inp[kEntries][kWidth], wgt[kTerms][kWidth][kWidth];
+  alignas(64) uint8_t packed_inp[2 * sizeof(inp)], packed_wgt[2 * sizeof(wgt)];
   for (auto& row : inp)
     for (int8_t& value : row) value = often_extreme();
   for (auto& fragment : wgt)
     for (auto& row : fragment)
       for (int8_t& value : row) value = often_extreme();
   randomise_acc();
-  kernel.pack_inp(packed_inp, reinterpret_cast<uint8_t*>(inp), kEntries);
+  kernel.pack_inp(packed_inp, reinterpret_cast<uint8_t*>(inp), sizeof(inp));
+  std::memset(inp[kEntries / 2], 0, kWidth);  // As padding is written.
+  std::memset(packed_inp + kEntries / 2 * kernel.inp_fragment_bytes, kernel.inp_zero_byte,
+              kernel.inp_fragment_bytes);
   Term terms[kTerms];
   for (int t = 0; t < kTerms; ++t) {
     terms[t] = {uint32_t(t * kernel.inp_fragment_bytes), uint32_t(t * kernel.wgt_fragment_bytes)};
@@ -69,13 +73,13 @@ bool operates(const Kernel& kernel, AluOp op) {
          std::memcmp(acc, expected, sizeof(acc)) == 0;
 }
 
-}  // namespace
-
-int main() {
-  const Kernel kernel = KERNEL;
+template <int kWidth>
+int count_failures() {
+  const Kernel kernel = KERNEL(kWidth);
   int failures = 0;
   for (int rows = 1; rows <= kEntries; ++rows) {
-    if (!multiplies(kernel, rows)) failures += std::printf("a product of %d rows differs\n", rows) > 0;
+    if (!multiplies<kWidth>(kernel, rows))
+      failures += std::printf("a product of %d rows differs\n", rows) > 0;
   }
   for (int op = kMin; op <= kMul; ++op) {
     if (!operates(kernel, static_cast<AluOp>(op)))
@@ -83,3 +87,7 @@ int main() {
   }
   return failures;
 }
+
+}  // namespace
+
+int main() { return count_failures<8>() + count_failures<16>(); }

@@ -32,7 +32,7 @@ def test_the_vnni_kernel_is_exact(tmp_path):
         pytest.skip("needs SIMDe (libsimde-dev)")
     (tmp_path / "immintrin.h").write_text(EMULATED_INTRINSICS)
     flags = "-std=c++17", "-w", "-DSIMDE_NO_NATIVE", "-DSIMDE_NO_INLINE", f"-I{tmp_path}", f"-I{KERNELS}"
-    run("g++", *flags, "-DKERNEL=vnni_kernel()", KERNELS / "vnni.cpp", COMPARISON, "-o", tmp_path / "compare")
+    run("g++", *flags, "-DKERNEL=vnni_kernel", KERNELS / "vnni.cpp", COMPARISON, "-o", tmp_path / "compare")
     run(tmp_path / "compare")
 
 
@@ -41,7 +41,5 @@ def test_the_portable_kernel_is_vectorised_and_exact_on_aarch64(tmp_path):
     compiler, assembly = ("aarch64-linux-gnu-g++", "-std=c++17", f"-I{KERNELS}"), tmp_path / "portable.s"
     run(*compiler, "-O3", "-S", KERNELS / "portable.cpp", "-o", assembly)
     assert "smlal2" in assembly.read_text()  # NEON's widening multiply-add.
-    run(
-        *compiler, "-static", "-DKERNEL=portable_kernel(16)", assembly, COMPARISON, "-o", tmp_path / "compare"
-    )
+    run(*compiler, "-static", "-DKERNEL=portable_kernel", assembly, COMPARISON, "-o", tmp_path / "compare")
     run("qemu-aarch64", tmp_path / "compare")
