@@ -20,7 +20,8 @@ def test_footprints_and_distances_are_exactly_those_of_the_steps():
     hw, rng, hazards = PRESETS["pynq"], random.Random(0), []
     footprints = Footprints(hw)
     for _ in range(1500):
-        uops = np.array([[rng.randrange(12) for _ in range(3)] for _ in range(rng.choice([1, 1, 2, 3, 5]))])
+        count = rng.choice([1, 1, 2, 3, 5, 14])
+        uops = np.array([[rng.randrange(12 + 3 * count) for _ in range(3)] for _ in range(count)])
         outer, inner = ([rng.choice([0, 1, 2, 5, 13]) for _ in range(3)] for _ in range(2))
         counts = rng.randint(1, 4), rng.randint(1, 5)
         is_alu, words = rng.random() < 0.6, encode_uops(uops, hw.geometry).tobytes()

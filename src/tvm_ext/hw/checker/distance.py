@@ -1,6 +1,5 @@
 """Finds an accumulator that is read too soon after it is written, without walking the steps."""
 
-from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -9,6 +8,8 @@ from tvm_ext.hw.token_graph import Indices
 
 Factors = tuple[int, int]
 """Outer, inner."""
+
+_SHORT_LIST = 8  # Up to here, Python searches faster than NumPy starts.
 
 
 class Operand(NamedTuple):
@@ -28,12 +29,22 @@ def find_reuse(written: Operand, read: Operand, outer: int, inner: int, least_di
     """The closest read of an entry fewer than `least_distance` steps after its write."""
     for distance in range(1, least_distance):
         for passes, writers, readers in _advance(len(written.offsets), distance):
-            gaps = (written.offsets[writers] - read.offsets[readers]).tolist()
+            gaps = written.offsets[writers] - read.offsets[readers]
             for lowest, drifts in _drifts(written.factors, read.factors, outer, inner, passes):
-                for gap in set(gaps):
-                    if gap >= lowest and drifts >> (gap - lowest) & 1:
-                        return Reuse(distance, writers.start + gaps.index(gap))
+                if (position := _find_member(gaps, lowest, drifts)) >= 0:
+                    return Reuse(distance, writers.start + position)
     return None
+
+
+def _find_member(values: Indices, lowest: int, members: int) -> int:
+    """The position of a value that is in a bit set which counts from `lowest`, or -1."""
+    if members == 1 and len(values) > _SHORT_LIST:
+        return (values == lowest).tobytes().find(1)
+    listed = values.tolist()
+    for value in set(listed):
+        if value >= lowest and members >> (value - lowest) & 1:
+            return listed.index(value)
+    return -1
 
 
 @lru_cache(1024)
@@ -58,9 +69,9 @@ def _drifts(written: Factors, read: Factors, outer: int, inner: int, passes: int
     return sets
 
 
-def _advance(extent: int, ticks: int) -> Iterator[tuple[int, slice, slice]]:
+@lru_cache(1024)
+def _advance(extent: int, ticks: int) -> list[tuple[int, slice, slice]]:
     """Advance a counter that wraps at `extent`: (carry, values before, values after) for each carry."""
     carry, rest = divmod(ticks, extent)
-    yield carry, slice(0, extent - rest), slice(rest, extent)
-    if rest:
-        yield carry + 1, slice(extent - rest, extent), slice(0, rest)
+    fewer = carry, slice(0, extent - rest), slice(rest, extent)
+    return [fewer, (carry + 1, slice(extent - rest, extent), slice(0, rest))] if rest else [fewer]

@@ -16,7 +16,7 @@ _RUNS_SHOWN = 3
 
 
 def span(start: int, stop: int) -> Entries:
-    return (1 << stop) - (1 << start) if stop > start else 0
+    return (1 << stop - start) - 1 << start if stop > start else 0
 
 
 def from_flags(flags: npt.NDArray[np.bool_]) -> Entries:
@@ -31,12 +31,13 @@ def from_indices(indices: npt.NDArray[Any], size: int) -> Entries:
 
 def sweep(entries: Entries, stride: int, count: int) -> Entries:
     """The union of `count` copies of a set, each `stride` above the last."""
+    if not stride or count <= 1:
+        return entries
     copies = 1
-    while stride and copies < count:
-        more = min(copies, count - copies)
-        entries |= entries << (more * stride)
-        copies += more
-    return entries
+    while 2 * copies < count:
+        entries |= entries << copies * stride
+        copies *= 2
+    return entries | entries << (count - copies) * stride
 
 
 def describe(memory: str, entries: Entries) -> str:

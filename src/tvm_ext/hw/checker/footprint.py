@@ -1,7 +1,8 @@
 """The SRAM entries that a GEMM or ALU instruction touches, and the faults inside its loop nest."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
+from itertools import accumulate, product
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +13,10 @@ from tvm_ext.hw.checker.distance import Factors, Operand, find_reuse
 from tvm_ext.hw.checker.entries import Entries
 from tvm_ext.hw.checker.findings import Kind
 from tvm_ext.hw.core import Core
+from tvm_ext.hw.geometry import Geometry
 from tvm_ext.hw.hardware import Hardware
 from tvm_ext.hw.isa import Instruction, Memory, Opcode
+from tvm_ext.hw.token_graph import Indices
 
 Fault = tuple[Kind, str]
 
@@ -55,46 +58,74 @@ class Footprints:
 
     def __init__(self, hw: Hardware) -> None:
         self._core = hw.core
-        self._depth = {memory: hw.geometry.depth(memory) for memory in Memory}
-        fields = hw.geometry.fields.uop.values()
-        self._shifts = np.array([[field.first_bit] for field in fields])
-        self._masks = np.array([[field.highest] for field in fields])
+        self._indexed = {
+            kind: [(memory, hw.geometry.depth(memory)) for memory in _indexed_memories(*kind, hw.core)]
+            for kind in product((False, True), repeat=2)
+        }
+        self._behaviour, self._uops = BEHAVIOURS[hw.core.design], _UopReader(hw.geometry)
         self.of = lru_cache(_FOOTPRINTS_KEPT)(self._work_out)
 
     def _work_out(self, nest: Nest) -> Footprint:
         """A nest that leaves an SRAM has that fault and no entries."""
-        table = (np.frombuffer(nest.uops, "<u4") >> self._shifts) & self._masks
-        operands = list(map(Operand, table, nest.factors))
-        memories, sets = _indexed_memories(nest, self._core), []
-        for memory, operand, highest in zip(memories, operands, table.max(axis=1).tolist(), strict=False):
-            (outer, inner), depth = operand.factors, self._depth[memory]
-            last = highest + (nest.outer - 1) * outer + (nest.inner - 1) * inner
+        table, first_passes = self._uops.read(nest.uops)
+        sets = [0, 0, 0]
+        for column, (memory, depth) in enumerate(self._indexed[nest.is_alu, nest.has_source]):
+            first_pass, (outer, inner) = first_passes[column], nest.factors[column]
+            last = first_pass.bit_length() - 1 + (nest.outer - 1) * outer + (nest.inner - 1) * inner
             if last >= depth:
                 text = f"reaches {memory.name}[{last}], past the {depth} entries. Check its uops and factors."
                 return Footprint(faults=((Kind.OUT_OF_RANGE, text),))
-            first_pass = entries.from_indices(operand.offsets, highest + 1)
-            sets.append(entries.sweep(entries.sweep(first_pass, inner, nest.inner), outer, nest.outer))
-        dst, src, _ = operands
+            sets[column] = entries.sweep(entries.sweep(first_pass, inner, nest.inner), outer, nest.outer)
+        written, source, weights = sets if nest.has_source else (sets[0], 0, 0)
+        dst, src = Operand(table[0], nest.factors[0]), Operand(table[1], nest.factors[1])
+        # Only an entry that is written twice, or both written and read, can be read too soon.
+        reads = {}
+        if written.bit_count() < len(dst.offsets) * nest.outer * nest.inner and self._waits_for_dst(nest):
+            reads["dst"] = dst
+        if nest.is_alu and source & written:
+            reads["src"] = src
         faults = (
-            *_early_reads(nest, dst, src, sets[0], self._core),
+            *_early_reads(nest, dst, reads, written, self._core),
             *_wrong_operand(nest, dst, src, self._core),
         )
-        written, source, weights = (*(sets if nest.has_source else sets[:1]), 0, 0)[:3]
         return Footprint(written, source, weights, faults)
 
+    def _waits_for_dst(self, nest: Nest) -> bool:
+        if nest.is_alu:
+            return not (nest.has_source and self._behaviour.alu_forwards_dst)
+        return nest.has_source
 
-def _indexed_memories(nest: Nest, core: Core) -> tuple[Memory, ...]:
+
+class _UopReader:
+    """Decodes a list's three fields side by side, since each NumPy call costs more than a short list."""
+
+    def __init__(self, geometry: Geometry) -> None:
+        fields = geometry.fields.uop.values()
+        self._sizes = [field.highest + 1 for field in fields]
+        self._starts = list(accumulate(self._sizes[:-1], initial=0))
+        self._shifts, self._masks, self._moves = np.array(
+            [[field.first_bit for field in fields], [field.highest for field in fields], self._starts]
+        )[..., None]
+
+    def read(self, uops: bytes) -> tuple[Indices, list[Entries]]:
+        """The `dst`, `src` and `wgt` of the uops as rows, and each row as a set."""
+        table = (np.frombuffer(uops, "<u4").astype(np.int64) >> self._shifts) & self._masks
+        joined = entries.from_indices(table + self._moves, sum(self._sizes))
+        parts = zip(self._starts, self._sizes, strict=True)
+        return table, [joined >> start & (1 << size) - 1 for start, size in parts]
+
+
+def _indexed_memories(is_alu: bool, has_source: bool, core: Core) -> tuple[Memory, ...]:
     """The memories in which `dst`, `src` and `wgt` must be valid indices, as far as they must."""
-    if nest.is_alu:
-        return (Memory.ACC,) * (2 if nest.has_source or BEHAVIOURS[core.design].imm_checks_src else 1)
-    return (Memory.ACC, Memory.INP, Memory.WGT) if nest.has_source else (Memory.ACC,)
+    if is_alu:
+        return (Memory.ACC,) * (2 if has_source or BEHAVIOURS[core.design].imm_checks_src else 1)
+    return (Memory.ACC, Memory.INP, Memory.WGT) if has_source else (Memory.ACC,)
 
 
-def _early_reads(nest: Nest, dst: Operand, src: Operand, written: Entries, core: Core) -> Iterator[Fault]:
+def _early_reads(
+    nest: Nest, dst: Operand, reads: Mapping[str, Operand], written: Entries, core: Core
+) -> Iterator[Fault]:
     least = core.alu_distance if nest.is_alu else core.gemm_distance
-    reads = {"dst": dst} if nest.is_alu or nest.has_source else {}
-    if nest.is_alu and nest.has_source:
-        reads = {"src": src} if BEHAVIOURS[core.design].alu_forwards_dst else {"dst": dst, "src": src}
     for name, read in reads.items():
         if reuse := find_reuse(dst, read, nest.outer, nest.inner, least):
             count = len(dst.offsets)
