@@ -36,6 +36,8 @@ def test_a_configuration_reads_the_same_however_it_was_saved(tmp_path, form):
     ("text", "message"),
     [
         ('{"LOG_BLOCK": 4', "not valid JSON"),
+        (" \n", "it is empty"),
+        ('{"LOG_BLOCK": NaN}', "base-2 logarithm"),
         ("[4]", "not a JSON object"),
         ('{"name": "x"}', "none of the keys"),
         ('{"LOG_BLOK": 4}', "Did you mean LOG_BLOCK"),

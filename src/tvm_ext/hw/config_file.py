@@ -60,6 +60,8 @@ def format_config(target: str, geometry: Geometry) -> str:
 
 def _entries(text: str) -> dict[str, Any]:
     text = text.removeprefix("\ufeff")
+    if not text.strip():
+        raise ConfigError('it is empty. Write a JSON object, such as {"TARGET": "pynq", "LOG_BLOCK": 4}.')
     if len(text) > LIMIT_BYTES:
         raise ConfigError(f"it is over the {LIMIT_BYTES:,}-byte limit for a configuration. Check the path.")
     try:
@@ -88,8 +90,9 @@ def _normalise_keys(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     entries: dict[str, Any] = {}
     for key, value in pairs:
         name = key.strip().upper().replace("-", "_").replace(" ", "_")
-        if entries.setdefault(name, value) != value and name in _KNOWN:
+        if name in entries and name in _KNOWN and entries[name] != value:
             raise ConfigError(f"{name} is given twice, as {entries[name]!r} and {value!r}. Remove one.")
+        entries[name] = value
     return entries
 
 
