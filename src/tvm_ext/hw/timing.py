@@ -1,5 +1,6 @@
 """How long a stream takes: a discrete-event model of the three modules, which computes no values."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,8 @@ import numpy.typing as npt
 
 from tvm_ext.errors import Error
 from tvm_ext.hw import work
+from tvm_ext.hw.core import Design
+from tvm_ext.hw.cores import amaranth_timing
 from tvm_ext.hw.costs import Costs
 from tvm_ext.hw.encoding import Decoded
 from tvm_ext.hw.hardware import Hardware
@@ -43,18 +46,14 @@ def estimate(stream: Decoded, hw: Hardware) -> Timeline:
             "`tvm-ext check` shows the cycle of waits."
         )
     lengths = durations(stream, hw)
-    duration, fetched = lengths.tolist(), _fetch_times(len(stream), costs).tolist()
-    module = tokens.module.tolist()
-    before, after = (senders.tolist() for senders in tokens.senders.values())
-    ends = [0.0] * (len(stream) + 1)  # The extra entry is NOBODY's.
-    free = [0.0] * (max(Module) + 1)
-    for index in order:
-        begin = max(free[module[index]], ends[before[index]], ends[after[index]], fetched[index])
-        ends[index] = free[module[index]] = begin + duration[index]
-    end = np.array(ends[:-1])
+    if hw.core.design is Design.AMARANTH:
+        start, end = amaranth_timing.start_and_end(stream, hw, tokens, lengths)
+    else:
+        end = _end_times(order, tokens, lengths, costs)
+        start = end - lengths
     finishes = end[stream["opcode"] == int(Opcode.FINISH)]
     done = finishes[0] if len(finishes) else end.max(initial=0)
-    return Timeline(round(done + costs.launch), end - lengths, end, tokens)
+    return Timeline(round(done + costs.launch), start, end, tokens)
 
 
 def durations(stream: Decoded, hw: Hardware) -> Cycles:
@@ -73,6 +72,18 @@ def durations(stream: Decoded, hw: Hardware) -> Cycles:
     compute = steps * np.where(opcode == int(Opcode.GEMM), costs.gemm_step, alu_step)
     total: Cycles = costs.instruction + transfer + compute + costs.pipeline_fill * (steps > 0)
     return total
+
+
+def _end_times(order: Sequence[int], tokens: TokenGraph, lengths: Cycles, costs: Costs) -> Cycles:
+    duration, fetched = lengths.tolist(), _fetch_times(tokens.size, costs).tolist()
+    module = tokens.module.tolist()
+    before, after = (senders.tolist() for senders in tokens.senders.values())
+    ends = [0.0] * (tokens.size + 1)  # The extra entry is NOBODY's.
+    free = [0.0] * (max(Module) + 1)
+    for index in order:
+        begin = max(free[module[index]], ends[before[index]], ends[after[index]], fetched[index])
+        ends[index] = free[module[index]] = begin + duration[index]
+    return np.array(ends[:-1])
 
 
 def _fetch_times(count: int, costs: Costs) -> Cycles:
