@@ -1,6 +1,7 @@
 """Compile whole networks for `pynq`, untuned, and print their placement, cycles and accuracy.
 
-Run as `python -m benchmarks.models [--pictures N] [NAME...]`; a name selects the networks that contain it.
+Run as `python -m benchmarks.models [--full] [--pictures N] [NAME...]`. By default it takes ResNet-18 and the
+small networks; `--full` takes all, and a name those that contain it.
 Cycles are modelled. Times are this host's CPU time, and each network has a process of its own.
 """
 
@@ -42,6 +43,7 @@ class Case(NamedTuple):
     requantize: str = "exact"
     hw: str = "pynq"
     most_cycles: int | None = None
+    by_default: bool = False
 
     @property
     def name(self) -> str:
@@ -53,8 +55,8 @@ class Case(NamedTuple):
 
 
 CASES = (
-    Case("resnet18_qdq_s8_pc.onnx", "imagenet", most_cycles=15_000_000),
-    Case("resnet18_qdq_s8_pc.onnx", "imagenet", requantize="fast", most_cycles=11_000_000),
+    Case("resnet18_qdq_s8_pc.onnx", "imagenet", most_cycles=15_000_000, by_default=True),
+    Case("resnet18_qdq_s8_pc.onnx", "imagenet", requantize="fast", most_cycles=11_000_000, by_default=True),
     Case("resnet18_qdq_s8_pc.onnx", "imagenet", hw="amaranth", most_cycles=10_500_000),
     Case("resnet18_qop_u8_pc.onnx", "imagenet", most_cycles=15_000_000),
     Case("resnet18_qop_u8_pc.onnx", "imagenet", requantize="fast", most_cycles=11_000_000),
@@ -63,10 +65,10 @@ CASES = (
     Case("mobilenetv2_ptq.tflite", "imagenet", "signed"),
     Case("tiny_resnet8_int8.onnx", "cifar10", "raw"),
     Case("tiny_resnet8_int8.onnx", "cifar10", "raw", "fast"),
-    Case("tiny_resnet8_int8.tflite", "cifar10", "raw"),
+    Case("tiny_resnet8_int8.tflite", "cifar10", "raw", by_default=True),
     Case("tiny_resnet8_float.onnx", "cifar10", "raw"),
     Case("tiny_dscnn_int8.onnx"),
-    Case("tiny_dscnn_int8.tflite"),
+    Case("tiny_dscnn_int8.tflite", by_default=True),
     Case("tiny_autoencoder_int8.onnx"),
     Case("tiny_autoencoder_int8.tflite"),
     Case("resnet18", "imagenet"),
@@ -205,14 +207,16 @@ def run_minilm() -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=[""])
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--full", action="store_true", help="take every network")
     parser.add_argument("--pictures", type=int, help="use only this many of each set")
     arguments = parser.parse_args()
     reference_folder()
     jobs = {case.name: (run_case, case, arguments.pictures) for case in CASES} | {"minilm": (run_minilm,)}
+    names = arguments.names or ([""] if arguments.full else [case.name for case in CASES if case.by_default])
     missed = []
     for name, job in jobs.items():
-        if any(wanted in name for wanted in arguments.names):
+        if any(wanted in name for wanted in names):
             print(name, flush=True)
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
                 missed += [] if process.submit(*job).result() else [name]

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 import tvm_ext
-from tests.model.networks import Network, run_in_onnxruntime
+from tests.model.networks import Network, operators_on, run_in_onnxruntime
 from tvm_ext.model.integer import tracer
 from tvm_ext.model.integer.values import Grid
 
@@ -50,7 +50,8 @@ def test_compile_prints_a_table_in_which_names_stay_text(cli, tmp_path):
 
 def test_compile_prints_json(cli):
     report = json.loads(cli("compile", "net.onnx", "--json", "--requantize", "fast").out)
-    assert [layer["placement"] for layer in report["layers"]] == ["host", "device", "device", "host"]
+    assert operators_on("device", report) == ["conv2d", "dense"]
+    assert operators_on("host", report) == ["quantize", "reshape", "dequantize"]
     assert report["latency_ms"] == report["cycles"] / 100_000
     assert report["cycles"] < tvm_ext.load("net.vta").cycles
 

@@ -87,7 +87,12 @@ class Network(Author):
                 if form == "dynamic":
                     quantization.quantize_dynamic(source, result, **options)
                 else:
-                    quantization.quantize_static(source, result, reader, **FORMS[form], **options)
+                    # Otherwise a pool that reads a model's input stays in floating point.
+                    extras = {"ForceQuantizeNoInputCheck": True, **FORMS[form].get("extra_options", {})}
+                    options = (
+                        FORMS[form] | options | {"extra_options": extras | options.get("extra_options", {})}
+                    )
+                    quantization.quantize_static(source, result, reader, **options)
             finally:
                 logging.disable(logging.NOTSET)
             return onnx.load(result)

@@ -95,7 +95,7 @@ def test_outputs_may_repeat_or_be_inputs_or_constants():
 
     parameters = [
         relax.Var("x", relax.TensorType((3,), "int8")),
-        relax.Var("s", relax.TensorType((), "float32")),
+        relax.Var("s", relax.TensorType((), "int32")),
     ]
-    results = tvm_ext.compile(build_module(parameters, body))(np.int8([1, 2, 3]), np.float32(4))
+    results = tvm_ext.compile(build_module(parameters, body))(np.int8([1, 2, 3]), np.int32(4))
     assert [result.tolist() for result in results] == [[1, 2, 3], [2, 4, 6], [2, 4, 6], [1, 2], -4]

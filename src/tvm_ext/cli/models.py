@@ -1,5 +1,7 @@
 """What the commands that take a model share: their options, and opening the model."""
 
+import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import Enum
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 
 Progress = Callable[[str, int, int], None]
 _COMPILING, _PICTURES = "Compiling", "Pictures"
+_SECONDS_BETWEEN_LINES = 10
 
 
 class Requantize(str, Enum):
@@ -115,15 +118,30 @@ def load_compiled(
 
 @contextmanager
 def showing_progress() -> Iterator[Progress]:
-    """A bar on a terminal's standard error, which is gone afterwards."""
+    """On standard error: a bar that is gone afterwards, or in a log a line now and then."""
     from rich import progress
     from rich.console import Console
 
     console = Console(stderr=True)
+    if not console.is_terminal:
+        yield _log_progress()
+        return
     columns = progress.TextColumn("{task.description}"), progress.BarColumn(), progress.TimeElapsedColumn()
-    with progress.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+    with progress.Progress(*columns, console=console, transient=True) as bar:
         task = bar.add_task("")
         yield lambda stage, done, total: bar.update(task, description=stage, completed=done, total=total)
+
+
+def _log_progress() -> Progress:
+    shown_at = time.process_time()
+
+    def show(stage: str, done: int, total: int) -> None:
+        nonlocal shown_at
+        if time.process_time() - shown_at > _SECONDS_BETWEEN_LINES:
+            shown_at = time.process_time()
+            print(f"{stage}: {done} of {total}" if total > 1 else stage, file=sys.stderr)
+
+    return show
 
 
 def _numbers(option: str, text: str | None) -> tuple[float, ...] | None:

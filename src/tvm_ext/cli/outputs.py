@@ -1,4 +1,4 @@
-"""Writing a command's results without harming its inputs."""
+"""Showing a command's results, and writing them without harming its inputs."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -9,6 +9,8 @@ import numpy as np
 
 from tvm_ext.errors import InputError
 from tvm_ext.files import write_atomically
+from tvm_ext.hw.disassembler import printable
+from tvm_ext.runtime.labels import Prediction
 from tvm_ext.runtime.layout import Array
 
 
@@ -35,3 +37,9 @@ def save_arrays(path: str, arrays: Mapping[str, Array]) -> None:
             for name, array in arrays.items():
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                     np.save(member, array)
+
+
+def show_predictions(predictions: Sequence[Prediction]) -> None:
+    for index, label, _, probability in predictions:
+        number = "" if label == f"class {index}" else f" ({index})"
+        print(f"  {probability:6.1%}  {printable(label)}{number}")

@@ -29,7 +29,8 @@ _CONVERTS = "it converts between number formats"
 _REARRANGES = "it changes the layout"
 _USUAL_REASONS = {
     **dict.fromkeys(("quantize", "dequantize", "astype", "bitwise_xor"), _CONVERTS),
-    **dict.fromkeys(("reshape", "permute_dims"), _REARRANGES),
+    **dict.fromkeys(("reshape", "permute_dims", "concat", "split"), _REARRANGES),
+    **dict.fromkeys(("add", "subtract", "multiply", "sum", "clip"), "it works on integers outside any layer"),
 }
 
 

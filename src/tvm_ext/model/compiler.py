@@ -19,12 +19,12 @@ from tvm_ext.model.graph import Graph
 from tvm_ext.model.integer.lowering import Lowering
 from tvm_ext.model.integer.rewrite import IntegerRewrite
 from tvm_ext.model.progress import Progress, announce
-from tvm_ext.model.scheduling import find_sites
+from tvm_ext.model.scheduling import find_sites, read_tuning
 from tvm_ext.model.verify import Verification, verify
 from tvm_ext.runtime.devices import DeviceLike
 from tvm_ext.runtime.inputs import Sample
 from tvm_ext.runtime.model import Model
-from tvm_ext.runtime.model_file import is_model_file
+from tvm_ext.runtime.model_file import ModelParts, is_model_file
 from tvm_ext.runtime.pictures import Preprocessing
 from tvm_ext.runtime.verify import check_program
 
@@ -94,7 +94,8 @@ class Compilation:
         extra = [var for var in self._rewrite.checkpoints if var.name not in self.source.output_names]
         names = [*self.source.output_names, *(var.name for var in extra)]
         exposed = self._build(self._rewrite.finish(extra), names, database, device, check=True)
-        return verify(self.source, exposed, samples, results, self._progress)
+        layers = {var.name: maker for var, maker in self._rewrite.checkpoints.items()}
+        return verify(self.source, layers, exposed, samples, results, self._progress)
 
     def _build(
         self,
@@ -104,17 +105,24 @@ class Compilation:
         device: DeviceLike,
         check: bool,
     ) -> Model:
+        module = passes.FuseIntegerOps()(module)
+        scheduled = [passes.ScheduleLayers(self.hw, database, self._progress)(module)]
+        if read_tuning(scheduled[0]) == {"model"}:
+            # Layers are tuned alone, but overlap in a launch, where the untuned ones can come out ahead.
+            scheduled.append(passes.ScheduleLayers(self.hw, None, self._progress)(module))
+        models = [Model(self._assemble(one, names), device) for one in scheduled]
+        model = min(models, key=lambda one: one.cycles) if models[1:] else models[0]
+        if check:
+            announce("Checking", self._progress)
+            check_program(model.program)
+        return model
+
+    def _assemble(self, module: IRModule, names: Sequence[str]) -> ModelParts:
         for stage in (
-            passes.FuseIntegerOps(),
-            passes.ScheduleLayers(self.hw, database, self._progress),
             passes.PropagateLayouts(self.hw),
             passes.PackConstants(),
             passes.Partition(),
             passes.PlanMemory(self.hw),
         ):
             module = stage(module)
-        parts = assemble(self.name, module, self.source, names, self.hw, self._progress)
-        if check:
-            announce("Checking", self._progress)
-            check_program(parts.program)
-        return Model(parts, device)
+        return assemble(self.name, module, self.source, names, self.hw, self._progress)

@@ -1,8 +1,9 @@
 """Offer each layer to the schedule rules."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 from tvm import IRModule, ir, relax, tirx
 from tvm_ffi import StructuralKey
@@ -16,9 +17,11 @@ from tvm_ext.model.layer import Note, find_layer, keep_whole, mark
 from tvm_ext.model.packing import Packing, call_pack, call_unpack
 from tvm_ext.model.progress import Progress, track
 from tvm_ext.runtime.layout import BytePlanes, forms
-from tvm_ext.schedule.automatic import schedule_operator
+from tvm_ext.schedule.automatic import Scheduled, schedule_operator
+from tvm_ext.schedule.database import TuningWarning
 
 _MAY_STAY_IN_PLACE = ("reshape", "concat")
+_TUNED_ON = "tvm_ext.tuned_on"
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +33,16 @@ class Site:
     note: Note
     resident: tuple[int, ...]
     """The parameters that another layer writes or reads, the result being the last."""
+
+
+class _Placed(NamedTuple):
+    scheduled: Scheduled
+    packings: list[Packing]
+
+
+def read_tuning(module: IRModule) -> set[str]:
+    """How the records that chose a scheduled module's tilings were measured: "model", or on a device."""
+    return set(map(str, module["main"].attrs.get(_TUNED_ON, ())))
 
 
 def find_sites(graph: Graph) -> Iterator[Site]:
@@ -55,7 +68,7 @@ def schedule_layers(
 ) -> IRModule:
     graph = Graph(module)
     main = Rewrite(graph)
-    outcomes: dict[object, Any] = {}
+    outcomes: dict[object, _Placed | str] = {}
     scheduled = {}
     for site in track(list(find_sites(graph)), "Scheduling", progress):
         key = StructuralKey(site.function), site.resident
@@ -67,12 +80,25 @@ def schedule_layers(
         if var in scheduled:
             value = _call_layer(main, value, *scheduled[var], packed)
         main.keep(var, value)
-    return main.finish()
+    module = main.finish()
+    if database is not None:
+        _note_tuning(module, [it.scheduled for it in outcomes.values() if not isinstance(it, str)], database)
+    return module
 
 
-def _schedule(
-    site: Site, hw: Hardware, database: PathLike | None
-) -> tuple[tirx.PrimFunc, list[Packing]] | str:
+def _note_tuning(module: IRModule, layers: list[Scheduled], database: PathLike) -> None:
+    if layers and not any(layer.in_database for layer in layers):
+        warnings.warn(
+            f"{database} has no record of any layer of this model, so it is compiled untuned. "
+            "Tune it with the same --hw and --requantize.",
+            TuningWarning,
+            stacklevel=2,
+        )
+    tuned_on = sorted({layer.tuned_on for layer in layers if layer.tuned_on})
+    module["main"] = module["main"].with_attr(_TUNED_ON, tuned_on)
+
+
+def _schedule(site: Site, hw: Hardware, database: PathLike | None) -> _Placed | str:
     """The scheduled function and its packings, or why there is none."""
     # A trip through the host's memory, to change layout, is still far better than computing there.
     for resident in dict.fromkeys([site.resident, ()]):
@@ -83,7 +109,7 @@ def _schedule(
         else:
             # The function's own parameters are whole integers; byte planes come with lowering.
             layouts = (tuple(step for step in it if step != BytePlanes()) for it in result.layouts)
-            return result.func, [Packing(layout, index in resident) for index, layout in enumerate(layouts)]
+            return _Placed(result, [Packing(it, index in resident) for index, it in enumerate(layouts)])
     return reason
 
 
@@ -91,14 +117,14 @@ def _call_layer(
     main: Rewrite,
     call: ir.Call,
     site: Site,
-    outcome: tuple[tirx.PrimFunc, list[Packing]] | str,
+    outcome: _Placed | str,
     packed: dict[tuple[ir.Expr, Packing], ir.Var],
 ) -> ir.Expr:
     var, name, arguments = site.var, site.note.operator.replace("+", "_"), list(call.args[1].fields)
     if isinstance(outcome, str):
         main.host_reasons[var.name] = outcome
         return relax.call_tir(main.add_function(keep_whole(site.function), name), arguments, var.ty)
-    function, (*inputs, output) = outcome
+    function, (*inputs, output) = outcome.scheduled.func, outcome.packings
     for key in zip(arguments, inputs, strict=True):
         if key not in packed:
             packed[key] = main.emit(call_pack(*key), getattr(key[0], "name", f"{site.note.tensor} constant"))

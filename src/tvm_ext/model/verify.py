@@ -1,6 +1,6 @@
 """Compare a compiled model with its source, layer by layer."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -63,12 +63,16 @@ class Verification:
 
 def verify(
     source: ImportedModel,
+    layers: Mapping[str, str],
     exposed: Model,
     samples: Sequence[Sample],
     results: Sequence[Sample],
     progress: Progress,
 ) -> Verification:
-    """`exposed` returns the inner tensors too; `results` are what the ordinary model gave for `samples`."""
+    """`exposed` returns the inner tensors too; `results` are what the ordinary model gave for `samples`.
+
+    `layers` has, for an inner tensor, the variable that names its layer.
+    """
     worst: dict[str, list[tuple[float, float]]] = {}
     is_repeatable = True
     for sample, result in track(list(zip(samples, results, strict=True)), "Verifying", progress):
@@ -78,7 +82,12 @@ def verify(
             if name in ours:
                 worst.setdefault(name, []).append(_measure(ours[name], expected))
     differences = tuple(
-        Difference(source.layer_name(name), name, float(np.max(figures, 0)[0]), float(np.mean(figures, 0)[1]))
+        Difference(
+            source.layer_name(layers.get(name, name)),
+            name,
+            float(np.max(figures, 0)[0]),
+            float(np.mean(figures, 0)[1]),
+        )
         for name, figures in worst.items()
     )
     return Verification(differences, is_repeatable)

@@ -1,11 +1,13 @@
 """A model's work on the host: simple operators in NumPy, and anything else as a function that TVM builds."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from tvm_ext.errors import InputError
 from tvm_ext.runtime.layout import Array, Shape
 
 HostFunction = Callable[..., Sequence[Array]]
@@ -38,6 +40,16 @@ class NumpyCode:
                 values.append(np.asarray(result, operation.dtype))
         return [values[number] for number in self.results]
 
+    def result_shapes(self, input_shapes: Sequence[Shape]) -> list[Shape]:
+        """Found without computing anything. Raises ValueError or LookupError if the operations do not fit."""
+        shapes = [*input_shapes, *(constant.shape for constant in self.constants)]
+        for operation in self.operations:
+            operands = [shapes[number] for number in operation.arguments]
+            if operation.operator not in OPERATORS or _result_shape(operation, operands) != operation.shape:
+                raise ValueError(f"a host operation does not give {operation.shape}")
+            shapes.append(operation.shape)
+        return [shapes[number] for number in self.results]
+
 
 @dataclass(frozen=True, eq=False)
 class HostRun:
@@ -47,17 +59,38 @@ class HostRun:
     input_count: int
 
     def __call__(self, *arrays: Array) -> None:
-        results = self.function(*arrays[: self.input_count])
-        for place, result in zip(arrays[self.input_count :], results, strict=True):
-            place[...] = result
+        try:
+            results = self.function(*arrays[: self.input_count])
+            for place, result in zip(arrays[self.input_count :], results, strict=True):
+                place[...] = result
+        except (LookupError, TypeError, ValueError) as error:
+            raise InputError(
+                f"the model's host code does not fit its tensors ({str(error)!r:.100}). Compile it again."
+            ) from error
+
+
+def _result_shape(operation: Operation, operands: Sequence[Shape]) -> Shape | None:
+    first = operands[0]
+    match operation.operator:
+        case "reshape":
+            return operation.shape if math.prod(first) == math.prod(operation.shape) else None
+        case "permute_dims":
+            return tuple(first[axis] for axis in operation.axes) or first[::-1]
+        case "concat":
+            return operation.shape if sum(map(math.prod, operands)) == math.prod(operation.shape) else None
+        case "quantize" | "dequantize":
+            operands = [first, *(_spread_shape(operation, math.prod(shape)) for shape in operands[1:])]
+    return np.broadcast_shapes(*operands)
+
+
+def _spread_shape(operation: Operation, size: int) -> Shape:
+    """The shape in which a scale or zero point meets the data."""
+    rank = len(operation.shape)
+    return () if size == 1 else tuple(size if axis == operation.axes[0] % rank else 1 for axis in range(rank))
 
 
 def _along(operation: Operation, parameter: Array) -> Array:
-    """A scale or zero point, shaped to meet the data."""
-    rank = len(operation.shape)
-    if parameter.size == 1:
-        return parameter.reshape(())
-    return parameter.reshape([-1 if axis == operation.axes[0] % rank else 1 for axis in range(rank)])
+    return parameter.reshape(_spread_shape(operation, parameter.size))
 
 
 def _quantize(operation: Operation, data: Array, scale: Array, zero_point: Array) -> Any:

@@ -7,17 +7,17 @@ import struct
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from tvm_ext.errors import Error, InputError, InstallError
 from tvm_ext.files import PathLike, write_atomically
 from tvm_ext.hw import Hardware, HardwareLike
-from tvm_ext.runtime import serial
+from tvm_ext.runtime import layout, serial
 from tvm_ext.runtime.host_code import BuildHost, HostFunction, HostRun, NumpyCode
 from tvm_ext.runtime.inputs import InputSpec
-from tvm_ext.runtime.layout import Array, forms
+from tvm_ext.runtime.layout import Array, Shape, forms
 from tvm_ext.runtime.program import HostStep, Program, Role, Stream, Tensor
 from tvm_ext.runtime.report import Placement
 from tvm_ext.runtime.verify import check_program
@@ -26,6 +26,7 @@ MAGIC = b"\x89VTA\r\n\x1a\n"
 VERSION = 1
 _HEADER = struct.Struct("<8sIIQQ")
 _LIMIT_BYTES = 1 << 32
+_DESCRIPTION_LIMIT_BYTES = 32 << 20
 # What decoding and trying out a description raise if it is inconsistent.
 _INCONSISTENT = (ArithmeticError, LookupError, MemoryError, RecursionError, TypeError, ValueError)
 
@@ -74,7 +75,7 @@ class Description:
     outputs: tuple[Port, ...]
     steps: tuple[Launch | Host, ...]
     layers: tuple[Placement, ...]
-    host_module: str | None
+    host_module: Array | None
 
 
 def is_model_file(path: PathLike) -> bool:
@@ -90,11 +91,12 @@ def is_model_file(path: PathLike) -> bool:
 def write_model(parts: ModelParts, path: PathLike) -> None:
     writer = serial.Writer()
     text = json.dumps(writer.write(_describe(parts)), separators=(",", ":")).encode()
-    checksum = zlib.crc32(text)
+    data_bytes, checksum = sum(map(len, writer.chunks)), zlib.crc32(text)
+    _check_limits(path, len(text), data_bytes)
     for chunk in writer.chunks:
         checksum = zlib.crc32(chunk, checksum)
     with write_atomically(path) as file:
-        file.write(_HEADER.pack(MAGIC, VERSION, checksum, len(text), sum(map(len, writer.chunks))))
+        file.write(_HEADER.pack(MAGIC, VERSION, checksum, len(text), data_bytes))
         file.writelines([text, *writer.chunks])
 
 
@@ -113,7 +115,8 @@ def read_model(
         description: Description = serial.read(Description, json.loads(text), data)
         _check_tensors(description)
         hardware = _match_hardware(Hardware.from_config(description.hardware), hw, path)
-        parts = _restore(description, hardware, _build(description.host_module, build_host, path))
+        module = None if description.host_module is None else description.host_module.tobytes().decode()
+        parts = _restore(description, hardware, module, _build(module, build_host, path))
         check_program(parts.program)
     except _INCONSISTENT as error:
         raise InputError(f"{path} is not a valid model ({str(error)!r:.100}). Compile it again.") from None
@@ -136,12 +139,25 @@ def _read_sections(file: BinaryIO, path: PathLike) -> tuple[bytes, bytes]:
     if found != stated:
         fault = "is cut short" if found < stated else "is damaged"
         raise InputError(f"{path} {fault}: it has {found:,} bytes, not {stated:,}. Copy or compile it again.")
-    if found > _LIMIT_BYTES:
-        raise InputError(f"{path} has {found:,} bytes; the limit for a model is {_LIMIT_BYTES:,}.")
-    text, data = file.read(text_bytes), file.read(data_bytes)
+    _check_limits(path, text_bytes, data_bytes)
+    try:
+        text, data = file.read(text_bytes), file.read(data_bytes)
+    except MemoryError:
+        raise InputError(f"{path} has {found:,} bytes, which do not fit in memory. Free some.") from None
     if zlib.crc32(data, zlib.crc32(text)) != checksum:
         raise InputError(f"{path} is damaged: its checksum does not match. Copy or compile it again.")
     return text, data
+
+
+def _check_limits(path: PathLike, text_bytes: int, data_bytes: int) -> None:
+    for part, size_bytes, limit in (
+        ("description", text_bytes, _DESCRIPTION_LIMIT_BYTES),
+        ("data", data_bytes, _LIMIT_BYTES),
+    ):
+        if size_bytes > limit:
+            raise InputError(
+                f"the {part} of {path} has {size_bytes:,} bytes; the limit is {limit:,}. Split the model."
+            )
 
 
 def _match_hardware(own: Hardware, wanted: HardwareLike | None, path: PathLike) -> Hardware:
@@ -174,9 +190,8 @@ def _describe(parts: ModelParts) -> Description:
     )
     inputs, outputs = ports[: len(parts.inputs)], ports[len(parts.inputs) :]
     config = program.hw.to_config()
-    return Description(
-        program.name, config, program.tensors, inputs, outputs, steps, parts.layers, parts.host_module
-    )
+    module = None if parts.host_module is None else np.frombuffer(parts.host_module.encode(), np.uint8)
+    return Description(program.name, config, program.tensors, inputs, outputs, steps, parts.layers, module)
 
 
 def _describe_host(step: HostStep) -> Host:
@@ -191,20 +206,43 @@ def _describe_launch(stream: Stream) -> Launch:
     return Launch(stream.instructions, stream.uops, stream.relocations, tuple(numbers), sources)
 
 
+def _check_array(label: str, shape: Shape, dtype: np.dtype[Any], *more_sizes: int) -> None:
+    sizes = (*shape, math.prod(shape) * dtype.itemsize, *more_sizes)
+    if dtype.kind not in "biuf" or min(sizes) < 0 or max(sizes) > _LIMIT_BYTES:
+        raise ValueError(f"{label} has an impossible size or type")
+
+
+def _fits(step: layout.Step, shape: Shape, dtype: np.dtype[Any]) -> bool:
+    match step:
+        case layout.Reshape():
+            return math.prod(step.shape) == math.prod(shape)
+        case layout.Transpose():
+            return sorted(step.axes) == list(range(len(shape)))
+        case layout.Pad():
+            return min(step.before + step.after, default=0) >= 0 and dtype.type(step.value) == step.value
+        case layout.Gather():
+            reaches = [(size - 1) * stride for size, stride in zip(step.shape, step.strides, strict=True)]
+            back, ahead = sum(min(it, 0) for it in reaches), sum(max(it, 0) for it in reaches)
+            return 0 <= step.offset + back <= step.offset + ahead < math.prod(shape)
+    return step != layout.Rebias() or dtype == np.uint8
+
+
 def _check_tensors(description: Description) -> None:
     for tensor in description.tensors:
         for shape, dtype in forms(tensor.layout, tensor.shape, tensor.dtype):
-            sizes = (*shape, math.prod(shape) * dtype.itemsize, tensor.offset, tensor.size_bytes)
-            if dtype.kind not in "biuf" or min(sizes) < 0 or max(sizes) > _LIMIT_BYTES:
-                raise ValueError(f"tensor {tensor.name} has an impossible size or type")
+            _check_array(f"tensor {tensor.name}", shape, dtype, tensor.offset, tensor.size_bytes)
+        steps = zip(tensor.layout, forms(tensor.layout, tensor.shape, tensor.dtype), strict=False)
+        if not all(_fits(step, *form) for step, form in steps):
+            raise ValueError(f"the layout of tensor {tensor.name} does not fit it")
     roles = [description.tensors[port.tensor].role for port in (*description.inputs, *description.outputs)]
-    if not description.outputs or roles != [Role.INPUT] * len(description.inputs) + [Role.OUTPUT] * len(
-        description.outputs
-    ):
+    expected = [Role.INPUT] * len(description.inputs) + [Role.OUTPUT] * len(description.outputs)
+    if not description.outputs or roles != expected:
         raise ValueError("the inputs and outputs do not match the tensors")
 
 
-def _restore(description: Description, hw: Hardware, functions: Mapping[str, HostFunction]) -> ModelParts:
+def _restore(
+    description: Description, hw: Hardware, host_module: str | None, functions: Mapping[str, HostFunction]
+) -> ModelParts:
     tensors = description.tensors
     steps = tuple(
         _restore_host(step, tensors, functions) if isinstance(step, Host) else _restore_launch(step)
@@ -226,14 +264,17 @@ def _restore(description: Description, hw: Hardware, functions: Mapping[str, Hos
         for ports in (description.inputs, description.outputs)
     )
     program = Program(description.name, hw, tensors, parameters, steps)
-    return ModelParts(program, inputs, outputs, description.layers, description.host_module)
+    return ModelParts(program, inputs, outputs, description.layers, host_module)
 
 
 def _restore_host(step: Host, tensors: tuple[Tensor, ...], functions: Mapping[str, HostFunction]) -> HostStep:
     run, indices = HostRun(step.code or functions[step.name], len(step.reads)), (*step.reads, *step.writes)
-    arrays = [np.zeros(tensors[index].shape, tensors[index].dtype) for index in indices]
+    reads, writes = ([tensors[index].shape for index in group] for group in (step.reads, step.writes))
     if step.code:
-        run(*arrays)  # A trial run shows that the code fits its tensors.
+        for operation in step.code.operations:
+            _check_array("a value on the host", operation.shape, np.dtype(operation.dtype))
+        if step.code.result_shapes(reads) != writes:
+            raise ValueError("a host step does not give its tensors")
     return HostStep(step.name, run, indices, step.writes)
 
 

@@ -4,16 +4,18 @@ from typing import Annotated
 
 import typer
 
+from tvm_ext.cli import EXIT_FINDING
+
 
 def command(
     layer: Annotated[bool, typer.Option("--layer", help="Run only the hand-scheduled convolution.")] = False,
 ) -> None:
-    """Run a hand-scheduled ResNet-18 convolution on the simulator, and check it against LLVM."""
-    from tvm_ext.cli import EXIT_FINDING
+    """Run one hand-scheduled convolution on the simulator, then classify a photograph with ResNet-18."""
     from tvm_ext.codegen.versions import require_supported_tvm
 
     require_supported_tvm()
     from tvm_ext.cli.demo_layer import show_layer
+    from tvm_ext.cli.demo_network import show_network
 
-    if not show_layer():
+    if not (show_layer() and (layer or show_network())):
         raise typer.Exit(EXIT_FINDING)

@@ -9,7 +9,7 @@ import numpy as np
 import typer
 
 from tvm_ext.cli import EXIT_FINDING, models
-from tvm_ext.cli.outputs import check_destination, save_arrays
+from tvm_ext.cli.outputs import check_destination, save_arrays, show_predictions
 from tvm_ext.errors import InputError
 from tvm_ext.hw.disassembler import printable
 from tvm_ext.runtime import capturing
@@ -132,10 +132,7 @@ def _show_classes(
         predictions = top_k(scale * (row.astype(np.float64) - zero_point), count, names)
         if len(rows) > 1:
             print(f"sample {number}:")
-        for best in predictions:
-            print(
-                f"  {best.probability:6.1%}  {printable(best.label)}" + (f" ({best.index})" if names else "")
-            )
+        show_predictions(predictions)
 
 
 def _show_outputs(outputs: Sample, path: str | None) -> None:

@@ -25,7 +25,7 @@ def subtract(tracer: Tracer, var: ir.Var, call: ir.Call) -> Sum:
 
 
 def multiply(tracer: Tracer, var: ir.Var, call: ir.Call) -> Sum:
-    data, factor = call.args if tracer.constant(call.args[0]) is None else list(call.args)[::-1]
+    data, factor = _constant_last(tracer, call)
     value = _unclipped(tracer, var, data)
     return _scale(value, _require_channels(value, tracer.constant(factor))).after("multiply", var.name)
 
@@ -47,6 +47,38 @@ def clip(tracer: Tracer, var: ir.Var, call: ir.Call) -> Sum:
     if not low <= high:
         raise CompileError("its lower bound is above its upper bound")
     return _clip(tracer.sum(call.args[0]), low, high).after("clip", var.name)
+
+
+def maximum(tracer: Tracer, var: ir.Var, call: ir.Call) -> Sum:
+    value, bound = _with_bound(tracer, var, call)
+    return _clip(value, bound, math.inf).after("clip", var.name)
+
+
+def minimum(tracer: Tracer, var: ir.Var, call: ir.Call) -> Sum:
+    value, bound = _with_bound(tracer, var, call)
+    return _clip(value, -math.inf, bound).after("clip", var.name)
+
+
+def leaky_relu(tracer: Tracer, var: ir.Var, call: ir.Call) -> Sum:
+    """`alpha * x + (1 - alpha) * relu(x)`, where the ReLU is a layer of its own."""
+    alpha, operand = float(call.attrs.alpha), tracer.operand(call.args[0])
+    value = Sum.of(operand, var.name)
+    positive = tracer.lowering.compute(_clip(value, 0, math.inf).after("relu", var.name), operand.grid)
+    parts = _scale(value, np.array([alpha])), _scale(Sum.of(positive, var.name), np.array([1 - alpha]))
+    return replace(value, addends=(*parts[0].addends, *parts[1].addends)).after("leakyrelu", var.name)
+
+
+def _with_bound(tracer: Tracer, var: ir.Var, call: ir.Call) -> tuple[Sum, float]:
+    data, bound = _constant_last(tracer, call)
+    value, bounds = tracer.sum(data), tracer.constant(bound)
+    if bounds is None or bounds.size != 1 or np.isnan(bounds).any() or shape_of(data) != shape_of(var):
+        raise CompileError("its other operand is not one constant number")
+    return value, float(bounds.flat[0])
+
+
+def _constant_last(tracer: Tracer, call: ir.Call) -> tuple[ir.Expr, ir.Expr]:
+    first, second = call.args
+    return (first, second) if tracer.constant(first) is None else (second, first)
 
 
 def _clip(value: Sum, low: float, high: float) -> Sum:
@@ -147,5 +179,8 @@ PATTERNS: dict[str, Pattern] = {
     "multiply": multiply,
     "divide": divide,
     "nn.relu": relu,
+    "nn.leakyrelu": leaky_relu,
     "clip": clip,
+    "maximum": maximum,
+    "minimum": minimum,
 }

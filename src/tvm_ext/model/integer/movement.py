@@ -17,7 +17,15 @@ from tvm_ext.runtime.layout import Array, Reshape, Shape, Transpose
 
 def reshape(tracer: Tracer, var: ir.Var, call: ir.Call) -> Sum:
     value = tracer.sum(call.args[0])
-    return replace(value, view=value.view.then(Reshape(shape_of(var))))
+    value = replace(value, view=value.view.then(Reshape(shape_of(var))))
+    operand = value.operand
+    if operand and operand.is_on_device and (order := _find_shuffle(operand.view)) is not None:
+        addend = _select(
+            replace(operand, view=View(operand.shape)), np.eye(len(order), dtype=np.int16)[order]
+        )
+        shuffled = Sum(var.name, ("shuffle",), (addend,), View(operand.shape))
+        return Sum.of(tracer.lowering.compute(shuffled, operand.grid), var.name)
+    return value
 
 
 def permute(tracer: Tracer, var: ir.Var, call: ir.Call) -> Sum:
@@ -112,6 +120,17 @@ def take_channels(tracer: Tracer, var: ir.Var, data: ir.Expr, axis: int, start: 
     addend = _select(operand, np.eye(shape[1], operand.shape[1], start, np.int16))
     value = Sum(var.name, ("slice",), (addend,), View(shape).then(Reshape(shape_of(var))))
     return Sum.of(tracer.lowering.compute(value, _next_grid(tracer, var) or operand.grid), var.name)
+
+
+def _find_shuffle(view: View) -> Array | None:
+    """Which channel each channel comes from, if the view reorders those and nothing else."""
+    if not view.moves or view.shape != view.base or len(view.base) != 4:
+        return None
+    positions = view.positions()
+    order = positions[0, :, 0, 0] // math.prod(view.base[2:])
+    if order.max() < len(order) and np.array_equal(positions, View(view.base).positions()[:, order]):
+        return np.asarray(order)
+    return None
 
 
 def _claim(tracer: Tracer, piece: Operand, grid: Grid, name: str) -> Operand:

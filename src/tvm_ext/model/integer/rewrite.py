@@ -31,8 +31,9 @@ class IntegerRewrite:
         self._emitted: dict[object, ir.Expr] = {}
         self._fused: dict[ir.Var, Sum] = {}
         """Quantised tensors that are skipped, because the next operator joins the layer before them."""
-        self.checkpoints: list[ir.Var] = []
-        """The source's 8-bit tensors that the rewritten model still has."""
+        self.checkpoints: dict[ir.Var, str] = {}
+        """The source's 8-bit tensors that the rewritten model still has, and the variable that names the
+        layer behind each."""
         for var, value in track(list(self._graph.values.items()), "Rewriting to integers", progress):
             self._visit(var, value)
 
@@ -50,7 +51,12 @@ class IntegerRewrite:
         if not described:
             self._need(var)
         if self._graph.operator(var) == "quantize" and var not in self._fused:
-            self.checkpoints.append(var)
+            self.checkpoints[var] = self._find_maker(var, value.args[0]).name
+
+    def _find_maker(self, var: ir.Var, real: ir.Expr) -> ir.Var | Sum:
+        if real in self._tracer.sums and self._tracer.sums[real].operators:
+            return self._tracer.sums[real]
+        return real if self._graph.operator(real) not in ("", "dequantize") else var
 
     def _describe(self, var: ir.Var, value: ir.Expr) -> bool:
         """Tell the tracer what `var` is, or return False if only the host knows."""
@@ -143,7 +149,6 @@ class IntegerRewrite:
             return call
         emit, name, op = self._main.emit, var.name, relax.op
         a, b = self._emit_operand(left), self._emit_operand(right)
-        self._main.host_reasons.pop(name, None)
         total = emit(op.matmul(a, b, "int32"), name)
         for data, axis, zero_point in ((a, -1, right.grid.zero_point), (b, -2, left.grid.zero_point)):
             if zero_point:
@@ -154,6 +159,7 @@ class IntegerRewrite:
         return self._to_float(total, np.asarray(left.grid.scale * right.grid.scale), var)
 
     def _to_float(self, sums: ir.Expr, scale: Array, var: ir.Var) -> ir.Var:
+        self._main.host_reasons[var.name] = "it turns a layer's int32 sums into floats"
         real = self._main.emit(relax.op.astype(sums, dtype_of(var)), var.name)
         return self._main.emit(relax.op.multiply(real, relax.const(scale, dtype_of(var))), var.name)
 

@@ -37,8 +37,9 @@ class Tracer:
     def operand(self, expr: ir.Expr) -> Operand:
         """A float tensor as the quantised one that it equals."""
         value = self.sum(expr)
-        if value.operators == ("relu",):
-            operand = self.lowering.compute(value, value.addends[0].operand.grid)
+        grid = value.addends[0].operand.grid
+        if value.operators in (("relu",), ("clip",)) and grid.keeps(value.low) and grid.keeps(value.high):
+            operand = self.lowering.compute(value, grid)
             value = self.sums[expr] = Sum.of(operand, value.name)
         if value.operand is None:
             raise CompileError("its input is not quantised")

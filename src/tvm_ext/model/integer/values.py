@@ -26,6 +26,11 @@ class Grid:
         steps = np.rint(np.float32(value) / np.float32(self.scale))
         return int(np.clip(steps + self.zero_point, -128, 127))
 
+    def keeps(self, bound: float) -> bool:
+        """Whether values of the grid stay on it when they are clipped at `bound`."""
+        nearest = self.scale * (self.nearest(bound) - self.zero_point)
+        return math.isinf(bound) or math.isclose(bound, nearest, rel_tol=1e-6)
+
 
 @dataclass(frozen=True)
 class View:

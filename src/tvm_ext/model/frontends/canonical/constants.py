@@ -121,11 +121,19 @@ def _into_layer(graph: Graph, operator: str, data: Expr, operand: Array) -> Expr
     return relax.op.add(scaled, constant(value_of(bias) * factor)) if has_bias else scaled
 
 
+def _real_constant(graph: Graph, value: Expr) -> Array | None:
+    if quantized := quantized_constant(graph, value):
+        return quantized[1].real(quantized[0])
+    return value_of(value) if is_constant(value) else None
+
+
 def _batch_norm(graph: Graph, call: Expr) -> Expr | None:
     data, *statistics = call.args
-    if call.attrs.training or not all(map(is_constant, statistics)):
+    values = [_real_constant(graph, statistic) for statistic in statistics]
+    known = [value for value in values if value is not None]
+    if call.attrs.training or len(known) < len(values):
         return None
-    gamma, beta, mean, variance = map(value_of, statistics)
+    gamma, beta, mean, variance = known
     factor = (gamma if call.attrs.scale else 1) / np.sqrt(variance + call.attrs.epsilon)
     shift = (beta if call.attrs.center else 0) - mean * factor
     shape = [1] * len(shape_of(data))

@@ -21,7 +21,7 @@ _PER_CHANNEL_OPSET = 13
 _PRODUCTS = ["Conv", "ConvTranspose", "Gemm", "MatMul"]
 _BETWEEN_PRODUCTS = [
     *("Add", "AveragePool", "Clip", "Concat", "GlobalAveragePool", "MaxPool", "ReduceMean", "Relu"),
-    *("Reshape", "Resize", "Squeeze", "Transpose", "Unsqueeze"),
+    *("Flatten", "LeakyRelu", "Reshape", "Resize", "Squeeze", "Transpose", "Unsqueeze"),
 ]
 
 
