@@ -4,33 +4,16 @@ import numpy as np
 import pytest
 
 from tests.hw.rtl.bench import load, store
-from tests.hw.rtl.verilated import DEFAULT, needs_verilator
+from tests.hw.rtl.verilated import DEFAULT, core_with_zeros, needs_verilator, run, start
 from tests.hw.streams import FINISH, random_launch
 from tvm_ext.hw import AluOp, Instruction, Memory, Opcode
-from tvm_ext.hw.encoding import encode
 from tvm_ext.hw.rtl.register_map import Fault, Register, Status
 from tvm_ext.hw.rtl.verilator import Harness
 
 pytestmark = needs_verilator
 
-STREAM = 0xF000_0FF0  # Its first burst must stop at the end of a page.
 ONE_STEP = {"uop_end": 1, "iter_out": 1, "iter_in": 1}
 ZERO_UOP = load(Memory.UOP, x_size=1)
-
-
-def start(core, instructions):
-    stream = instructions if isinstance(instructions, np.ndarray) else encode(instructions, DEFAULT.geometry)
-    core.map(STREAM, stream.ravel().copy())
-    core.write(Register.INSTRUCTION_COUNT, len(stream))
-    core.write(Register.INSTRUCTION_ADDRESS, STREAM)
-    core.write(Register.CONTROL, Status.RUNNING)
-
-
-def run(core, instructions):
-    start(core, instructions)
-    while (status := core.read(Register.CONTROL)) == Status.RUNNING:
-        pass
-    return status, core.read(Register.FAULT)
 
 
 def assert_runs_a_random_stream(core, seed):
@@ -42,12 +25,6 @@ def assert_runs_a_random_stream(core, seed):
     for address, expected in (dict(recording.before) | dict(recording.after)).items():
         np.testing.assert_array_equal(memory[address], expected, f"seed {seed}")
         core.unmap(address)
-
-
-def core_with_zeros(size_bytes=4096, **options):
-    core = Harness(DEFAULT, **options)
-    core.map(0, np.zeros(size_bytes, np.uint8))
-    return core
 
 
 @pytest.mark.parametrize(("latency", "stalls"), [(1, 0), (20, 0), (3, 0.3), (70, 0.7)])

@@ -8,9 +8,9 @@ from tvm_ext.hw.costs import Costs
 
 _COSTS = Costs(
     basis="fitted to the RTL under Verilator, with memory that answers in 20 cycles",
-    launch=70,
+    launch=12,
     instruction=1,
-    load_start=8,
+    load_start=8,  # An average for the compiler's estimates; `amaranth_timing` finds each LOAD's own wait.
     load_row=0,
     load_byte=1 / 8,
     pad_byte=0,
