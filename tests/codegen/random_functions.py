@@ -1,4 +1,4 @@
-"""Random functions in the GEMM's block layout: one or two layers, perhaps between host stages."""
+"""Random functions in the GEMM's block layout: one or two layers, perhaps among host stages."""
 
 import itertools
 from dataclasses import dataclass, field
@@ -25,7 +25,7 @@ class Layer:
 class RandomFunction:
     def __init__(self, rng, geometry):
         self.rng, self.lanes = rng, (geometry.batch, geometry.block)
-        self.inputs, self.layers = [], []
+        self.inputs, self.layers, self.host_stages = [], [], []
         self.names = (f"t{n}" for n in itertools.count())
         rank = rng.choice([2, 3])
         tensor = self.input([rng.randint(1, 3), *(rng.randint(1, 6) for _ in range(rank - 1)), *self.lanes])
@@ -33,6 +33,8 @@ class RandomFunction:
             tensor = self.on_host(tensor)
         if rng.random() < 0.25:
             tensor = self.layer(tensor, "int8", in_place=False)
+            if rng.random() < 0.25:
+                tensor = self.on_host(tensor)
         dtype = rng.choice(["int8", "int8", "int8", "uint8", "int16", "int32"])
         in_place = rng.random() < 0.25
         tensor = self.layer(tensor, dtype, in_place)
@@ -52,7 +54,9 @@ class RandomFunction:
         return te.compute(shape, lambda *at: rule(at), next(self.names))
 
     def on_host(self, tensor):
-        return self.compute(tensor.shape, lambda at: tensor[at] ^ tirx.const(85, tensor.dtype))
+        result = self.compute(tensor.shape, lambda at: tensor[at] ^ tirx.const(85, tensor.dtype))
+        self.host_stages.append(result.name)
+        return result
 
     def layer(self, source, dtype, in_place):
         layer = Layer(in_place=in_place)

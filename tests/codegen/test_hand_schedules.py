@@ -5,25 +5,16 @@ from tvm import te, tirx
 
 import tvm_ext
 from tests import oracle
+from tests.codegen.examples import ACC, INP, WGT, elementwise, gemm
 from tests.schedule import llvm
 from tvm_ext.errors import CompileError
-
-INP, WGT, ACC = "local.inp_buffer", "local.wgt_buffer", "local.acc_buffer"
-
-
-def elementwise(rule, dtype="int32", rows=8, source="int32", scope=ACC):
-    x = te.placeholder((rows, 16), source, "x")
-    y = te.compute(x.shape, lambda i, j: rule(x[i, j].astype("int32")).astype(dtype), "y")
-    func = te.create_prim_func([x, y])
-    sch = tvm_ext.Schedule(func)
-    sch.cache_read("y", 0, scope)
-    return func, sch
-
 
 RULES = {
     "clip at 40000": lambda x: te.max(te.min(x, 40000), -40000),
     "shift by 20": lambda x: x >> 20,
     "division": lambda x: x // 5,
+    "multiplication": lambda x: x * -77,
+    "subtraction": lambda x: 100000 - x,
 }
 
 
@@ -72,6 +63,19 @@ def tiled(func, height, width):
 def test_padding(pads, fill):
     func = convolution(6, pads, fill)
     oracle.build_and_compare(func, tiled(func, 22, 40))
+
+
+@pytest.mark.parametrize("depth", [1, 2, 3], ids=["rows", "columns", "depth"])
+def test_blocked_gemm_with_both_loads_at_each_loop_of_the_sum(depth):
+    func = gemm(5, 3, 4)
+    sch = tvm_ext.Schedule(func)
+    sch.set_scope("total", 0, ACC)
+    sch.compute_at("total", sch.split(sch.get_loops("y")[0], [None, 2])[0])
+    *_, out, k, _ = sch.get_loops("total")
+    sch.reorder(k, out)
+    for index, scope in enumerate((INP, WGT)):
+        sch.compute_at(sch.cache_read("total", index, scope), sch.get_loops("total")[depth])
+    oracle.build_and_compare(func, sch)
 
 
 def test_tiles_that_do_not_divide_the_image():

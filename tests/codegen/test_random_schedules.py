@@ -4,17 +4,17 @@ import contextlib
 import os
 import random
 
-from tvm import s_tir
+from tvm import s_tir, tirx
 
 import tvm_ext
 from tests import oracle
+from tests.codegen.examples import ACC, INP, WGT
 from tests.codegen.random_functions import RandomFunction
 from tvm_ext.errors import CompileError
 from tvm_ext.hw import PRESETS
 from tvm_ext.schedule.primitives import nodes
 
 CASES = int(os.environ.get("TVM_EXT_CASES", 60))
-INP, WGT, ACC = "local.inp_buffer", "local.wgt_buffer", "local.acc_buffer"
 RESHAPABLE = [PRESETS[name] for name in ("pynq", "fsim", "amaranth")]
 FAMILIES = [
     list(PRESETS.values()),
@@ -23,6 +23,14 @@ FAMILIES = [
     [hw.with_geometry(block=32) for hw in RESHAPABLE],
 ]
 SCHEDULES_PER_FUNCTION = 5
+STOCK_LOWERING = [
+    s_tir.transform.LowerInitBlock(),
+    s_tir.transform.PlanAndUpdateBufferAllocationLocation(),
+    s_tir.transform.ConvertBlocksToOpaque(),
+    s_tir.transform.CompactBufferAllocation(),
+    s_tir.transform.LowerOpaqueBlock(),
+    tirx.transform.FlattenBuffer(),
+]
 
 
 def if_tvm_agrees():
@@ -31,14 +39,25 @@ def if_tvm_agrees():
 
 class RandomSchedule:
     def __init__(self, rng, function):
-        self.rng, self.sch = rng, tvm_ext.Schedule(function.func)
+        self.rng, self.sch = rng, tvm_ext.Schedule(function.func, error_render_level="none")
         tile_loops = [self.layer(layer) for layer in function.layers]
+        for stage in (stage for stage in function.host_stages if self.chance(0.4)):
+            attach = rng.choice([self.sch.compute_at, self.sch.reverse_compute_at])
+            with if_tvm_agrees():
+                attach(stage, rng.choice(rng.choice(tile_loops)))
         last = function.layers[-1]
         if last.in_place:
             result = function.func.params[-1].name
             self.sch.cache_buffer(last.stages[-1], result, ACC, rng.choice(tile_loops[-1]))
         if self.chance(0.15):
             self.pipeline(rng.choice(tile_loops[0]))
+
+    def module(self):
+        """Now and then, after the first few of TVM's own lowering passes."""
+        module, count = self.sch.mod, self.rng.randint(1, len(STOCK_LOWERING))
+        for step in STOCK_LOWERING[:count] if self.chance(0.1) else ():
+            module = step(module)
+        return module
 
     def chance(self, probability):
         return self.rng.random() < probability
@@ -137,14 +156,17 @@ def cases(seed):
     rng, family = random.Random(seed), FAMILIES[seed % len(FAMILIES)]
     function = RandomFunction(rng, family[0].geometry)
     arguments = oracle.random_arguments(function.func, seed)
-    expected = oracle.on_llvm(function.func, arguments)
-    for _ in range(SCHEDULES_PER_FUNCTION):
-        yield RandomSchedule(rng, function).sch, rng.choice(family), arguments, expected
-
-
-def refusal(sch, hw, arguments, expected):
     try:
-        kernel = tvm_ext.build(sch, hw)
+        expected = oracle.on_llvm(function.func, arguments)
+    except (RuntimeError, ValueError):
+        return  # TVM cannot narrow a value that it has found to be a large constant.
+    for _ in range(SCHEDULES_PER_FUNCTION):
+        yield RandomSchedule(rng, function).module(), rng.choice(family), arguments, expected
+
+
+def refusal(module, hw, arguments, expected):
+    try:
+        kernel = tvm_ext.build(module, hw)
     except CompileError as error:
         return str(error)
     oracle.assert_matches(kernel, arguments, expected)

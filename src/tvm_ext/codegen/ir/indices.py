@@ -8,6 +8,24 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Union
 
+# An index can hold a condition and the reverse, so this module offers both.
+from tvm_ext.codegen.ir.conditions import FALSE as FALSE
+from tvm_ext.codegen.ir.conditions import TRUE as TRUE
+from tvm_ext.codegen.ir.conditions import AllOf as AllOf
+from tvm_ext.codegen.ir.conditions import AnyOf as AnyOf
+from tvm_ext.codegen.ir.conditions import Condition as Condition
+from tvm_ext.codegen.ir.conditions import NonNegative as NonNegative
+from tvm_ext.codegen.ir.conditions import all_of as all_of
+from tvm_ext.codegen.ir.conditions import any_of as any_of
+from tvm_ext.codegen.ir.conditions import at_least as at_least
+from tvm_ext.codegen.ir.conditions import below as below
+from tvm_ext.codegen.ir.conditions import equal as equal
+from tvm_ext.codegen.ir.conditions import holds as holds
+from tvm_ext.codegen.ir.conditions import negate as negate
+from tvm_ext.codegen.ir.conditions import substitute_condition as substitute_condition
+from tvm_ext.codegen.ir.conditions import tests as tests
+from tvm_ext.codegen.ir.conditions import within as within
+
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Var:
@@ -31,7 +49,7 @@ class Product:
 
 @dataclass(frozen=True, slots=True)
 class Choice:
-    condition: "Condition"
+    condition: Condition
     then: "Index"
     otherwise: "Index"
 
@@ -128,26 +146,6 @@ class Index:
         return total
 
 
-@dataclass(frozen=True, slots=True)
-class NonNegative:
-    index: Index
-
-
-@dataclass(frozen=True, slots=True)
-class AllOf:
-    parts: tuple["Condition", ...]
-
-
-@dataclass(frozen=True, slots=True)
-class AnyOf:
-    parts: tuple["Condition", ...]
-
-
-Condition = NonNegative | AllOf | AnyOf
-TRUE = AllOf(())
-FALSE = AnyOf(())
-
-
 def weighted_sum(parts: Iterable[tuple[IndexLike | Atom, int]], constant: int = 0) -> Index:
     terms: dict[Atom, int] = {}
     for part, scale in parts:
@@ -171,6 +169,14 @@ def flatten(indices: Iterable[Index], shape: Iterable[int]) -> Index:
     return weighted_sum(zip(indices, row_major_strides(shape), strict=True))
 
 
+def unflatten(flat: Index, shape: tuple[int, ...]) -> list[Index]:
+    """The inverse of `flatten`, in a form that `flatten` cancels exactly."""
+    counts = [flat // stride for stride in row_major_strides(shape)]
+    return [
+        count - outer * size for count, outer, size in zip(counts, [Index(), *counts], shape, strict=False)
+    ]
+
+
 def choose(condition: Condition, then: Index, otherwise: Index) -> Index:
     if condition == TRUE or then == otherwise:
         return then
@@ -185,61 +191,6 @@ def maximum(left: Index, right: Index) -> Index:
     return right if (right - left).low >= 0 else choose(at_least(left, right), left, right)
 
 
-def at_least(index: Index, bound: IndexLike = 0) -> Condition:
-    difference = index if bound == 0 else index - bound
-    if difference.low >= 0:
-        return TRUE
-    return FALSE if difference.high < 0 else NonNegative(difference)
-
-
-def below(index: Index, bound: IndexLike) -> Condition:
-    return at_least(-index + bound, 1)
-
-
-def within(index: Index, extent: int) -> Condition:
-    return all_of([at_least(index), below(index, extent)])
-
-
-def equal(left: Index, right: IndexLike) -> Condition:
-    return within(left - right, 1)
-
-
-def all_of(parts: Iterable[Condition]) -> Condition:
-    return _join(AllOf, parts, FALSE)
-
-
-def any_of(parts: Iterable[Condition]) -> Condition:
-    return _join(AnyOf, parts, TRUE)
-
-
-def negate(condition: Condition) -> Condition:
-    if isinstance(condition, NonNegative):
-        return below(condition.index, 0)
-    return (any_of if isinstance(condition, AllOf) else all_of)(map(negate, condition.parts))
-
-
-def substitute_condition(condition: Condition, binding: Binding) -> Condition:
-    if isinstance(condition, NonNegative):
-        return at_least(condition.index.substitute(binding))
-    join = all_of if isinstance(condition, AllOf) else any_of
-    return join(substitute_condition(part, binding) for part in condition.parts)
-
-
-def holds(condition: Condition, values: Mapping[Var, int]) -> bool:
-    if isinstance(condition, NonNegative):
-        return condition.index.evaluate(values) >= 0
-    return (all if isinstance(condition, AllOf) else any)(holds(part, values) for part in condition.parts)
-
-
-def tests(condition: Condition) -> Iterator[Index]:
-    """The indices whose signs decide the condition."""
-    if isinstance(condition, NonNegative):
-        yield condition.index
-    else:
-        for part in condition.parts:
-            yield from tests(part)
-
-
 def operands(atom: Atom) -> tuple[Index, ...]:
     match atom:
         case Quotient():
@@ -249,15 +200,6 @@ def operands(atom: Atom) -> tuple[Index, ...]:
         case Choice():
             return (*tests(atom.condition), atom.then, atom.otherwise)
     return ()
-
-
-def _join(kind: type[AllOf] | type[AnyOf], parts: Iterable[Condition], decisive: Condition) -> Condition:
-    kept: list[Condition] = []
-    for part in parts:
-        if part == decisive:
-            return decisive
-        kept += [one for one in (part.parts if isinstance(part, kind) else (part,)) if one not in kept]
-    return kept[0] if len(kept) == 1 else kind(tuple(kept))
 
 
 def _quotient(numerator: Index, divisor: int) -> IndexLike:

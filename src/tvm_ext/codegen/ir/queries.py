@@ -1,6 +1,6 @@
 """Questions about TIR that need no translation, and so also hold for code that only the host can run."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import tvm_ffi
 from tvm import ir, s_tir, tirx
@@ -8,17 +8,6 @@ from tvm import ir, s_tir, tirx
 from tvm_ext.codegen.ir.statements import Refusal
 from tvm_ext.codegen.ir.values import SCOPES
 from tvm_ext.errors import InputError
-
-
-class Store(NamedTuple):
-    node: Any
-    read: set[Any]
-    written: Any
-    functional: bool
-
-    @property
-    def on_device(self) -> bool:
-        return any(map(in_sram, (self.written, *self.read)))
 
 
 def prim_func_of(source: Any) -> Any:
@@ -37,37 +26,11 @@ def prim_func_of(source: Any) -> Any:
     return functions[0]
 
 
-def find(root: Any, kind: type) -> list[Any]:
+def find(root: Any, kind: type | tuple[type, ...]) -> list[Any]:
     """Every node of one kind under `root`."""
     found: list[Any] = []
     tvm_ffi.structural_walk(root, (kind, lambda node: found.append(node)))
     return found
-
-
-def stores(root: Any) -> list[Store]:
-    """Every store under `root`, in order, with the buffers behind any `match_buffer`."""
-    sources = {match.buffer: match.source.source for match in find(root, s_tir.MatchBufferRegion)}
-
-    def resolve(buffer: Any) -> Any:
-        return resolve(sources[buffer]) if buffer in sources else buffer
-
-    bound = {bind.var: bind.value for bind in find(root, tirx.Bind)}
-
-    def loads(node: Any) -> set[Any]:
-        indirect = (loads(bound[name]) for name in find(node, ir.Var) if name in bound) if bound else ()
-        return {resolve(load.source) for load in find(node, ir.TensorLoad)}.union(*indirect)
-
-    # A reduction's initial value is judged with its update.
-    blocks = {part: block for block in find(root, s_tir.SBlock) for part in (block.init, block.body) if part}
-    return [
-        Store(
-            node,
-            loads(node),
-            resolve(node.buffer),
-            node in blocks and is_functional(blocks[node].body, blocks[node]),
-        )
-        for node in find(root, tirx.BufferStore)
-    ]
 
 
 def in_sram(buffer: Any) -> bool:
@@ -75,11 +38,24 @@ def in_sram(buffer: Any) -> bool:
 
 
 def uses_sram(root: Any) -> bool:
-    return any(store.on_device for store in stores(root))
+    return any(map(in_sram, buffers_used(root)))
 
 
 def buffers_used(root: Any) -> set[Any]:
     return {var for var in find(root, ir.Var) if tirx.is_buffer_var(var)}
+
+
+def calls(node: Any, name: str) -> bool:
+    return isinstance(node, ir.Call) and getattr(node.op, "name", "").endswith(f".{name}")
+
+
+def viewed_buffer(declaration: Any) -> Any:
+    """The buffer whose memory a `decl_buffer` shares, or None if it is given a bare pointer."""
+    return declaration.data.args[0] if calls(declaration.data, "buffer_data") else None
+
+
+def is_declaration(statement: Any) -> bool:
+    return isinstance(statement, tirx.DeclBuffer)
 
 
 def top_level(func: Any) -> tuple[list[Any], list[Any]]:
@@ -121,8 +97,11 @@ def function_name(func: Any) -> str:
     return str(func.attrs.get("global_symbol", "main"))
 
 
-def is_functional(store: Any, block: Any) -> bool:
-    """Whether the store is its block's whole body, and its indices determine every spatial block variable."""
+def is_functional(store: Any, block: Any, initialised: bool = False) -> bool:
+    """Whether the store is its block's whole body, and its indices determine every spatial block variable.
+
+    A reduction must have an `init`, unless the caller sees to it that it is `initialised`.
+    """
     if block is None or not len(block.iter_vars) or not store.same_as(block.body):
         return False
     if not isinstance(store, tirx.BufferStore):
@@ -135,7 +114,7 @@ def is_functional(store: Any, block: Any) -> bool:
     determined |= {var for var, _ in parts[tirx.FloorDiv] & parts[tirx.FloorMod]}
     return all(
         axis.var in determined
-        or (axis.iter_type == tirx.IterVar.CommReduce and block.init is not None)
+        or (axis.iter_type == tirx.IterVar.CommReduce and (initialised or block.init is not None))
         or (isinstance(axis.dom.extent, tirx.IntImm) and axis.dom.extent.value == 1)
         for axis in block.iter_vars
     )

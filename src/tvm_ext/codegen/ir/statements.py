@@ -1,5 +1,6 @@
 """Loops around assignments: all that is left of a function's structure once it has been read."""
 
+import textwrap
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -35,6 +36,12 @@ class Assign:
     """Whether the value follows from the target's indices, so that computing it twice changes nothing."""
     origin: Any = field(default=None, repr=False)
     """The TIR statement, for error messages."""
+
+    def __str__(self) -> str:
+        text = f"{self.block}: {self.target} = {self.value}"
+        if self.initial is not None:
+            text += f", from {self.initial} where {self.starts}"
+        return text if self.condition == TRUE else f"{text}, if {self.condition}"
 
     def substitute(self, binding: Binding) -> "Assign":
         return replace(
@@ -75,6 +82,9 @@ class Loop:
     var: Var
     body: tuple["Statement", ...]
 
+    def __str__(self) -> str:
+        return _suite(f"for {self.var.name} in range({self.var.extent})", self.body)
+
 
 Statement = Assign | Loop
 
@@ -86,6 +96,9 @@ class Function:
     body: tuple[Statement, ...]
     buffer_depth: int | None = None
     """How many tiles of one buffer may rotate through an SRAM; None leaves it to the codegen."""
+
+    def __str__(self) -> str:
+        return _suite(f"def {self.name}({', '.join(buffer.name for buffer in self.parameters)})", self.body)
 
 
 class Refusal(CompileError):
@@ -110,3 +123,7 @@ def nest(variables: Iterable[Var], *body: Statement) -> tuple[Statement, ...]:
         if var.extent > 1:
             body = (Loop(var, body),)
     return body
+
+
+def _suite(header: str, body: Iterable[Statement]) -> str:
+    return f"{header}:\n" + textwrap.indent("\n".join(map(str, body)), "  ")

@@ -69,6 +69,9 @@ class Constant:
     value: int
     dtype: IntType
 
+    def __str__(self) -> str:
+        return str(self.value)
+
 
 @dataclass(frozen=True, slots=True)
 class Position:
@@ -76,6 +79,9 @@ class Position:
 
     index: Index
     dtype: IntType
+
+    def __str__(self) -> str:
+        return f"{self.dtype}({self.index})"
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,11 +93,17 @@ class Read:
     def dtype(self) -> IntType:
         return self.buffer.dtype
 
+    def __str__(self) -> str:
+        return f"{self.buffer.name}[{', '.join(map(str, self.indices))}]"
+
 
 @dataclass(frozen=True, slots=True)
 class Cast:
     value: "Value"
     dtype: IntType
+
+    def __str__(self) -> str:
+        return f"{self.dtype}({self.value})"
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,6 +112,12 @@ class Binary:
     left: "Value"
     right: "Value"
     dtype: IntType
+
+    def __str__(self) -> str:
+        symbol = self.operator.value
+        if symbol.isalpha():
+            return f"{symbol}({self.left}, {self.right})"
+        return f"({self.left} {symbol} {self.right})"
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,6 +131,9 @@ class Where:
     @property
     def dtype(self) -> IntType:
         return self.then.dtype
+
+    def __str__(self) -> str:
+        return f"({self.then} if {self.condition} else {self.otherwise})"
 
 
 Value = Constant | Position | Read | Cast | Binary | Where

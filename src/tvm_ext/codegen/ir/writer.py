@@ -1,6 +1,7 @@
 """The loop language to TIR, and the few edits that the codegen makes to TIR itself."""
 
 import functools
+import re
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
@@ -9,9 +10,10 @@ from tvm import ir, s_tir, tirx
 
 from tvm_ext.codegen.ir import indices as ix
 from tvm_ext.codegen.ir import values as vx
+from tvm_ext.codegen.ir.expressions import OPERATORS
 from tvm_ext.codegen.ir.indices import TRUE, Condition, Index, Var
 from tvm_ext.codegen.ir.queries import buffers_used, find, in_sram
-from tvm_ext.codegen.ir.reader import BOUNDS_ATTRIBUTE, DEPTH_ATTRIBUTE, OPERATORS
+from tvm_ext.codegen.ir.reader import BOUNDS_ATTRIBUTE, DEPTH_ATTRIBUTE
 from tvm_ext.codegen.ir.statements import Assign, Function, Statement, assignments
 from tvm_ext.codegen.ir.values import SCOPES, Buffer, Value
 
@@ -43,6 +45,7 @@ def write_function(function: Function) -> Any:
 def host_function(parameters: Sequence[Any], statements: Sequence[Any]) -> Any:
     """A PrimFunc named main that runs some TIR statements."""
     inner = {buffer for block in find(statements, s_tir.SBlock) for buffer in block.alloc_buffers}
+    inner |= {node.buffer for node in find(statements, (tirx.AllocBuffer, tirx.DeclBuffer))}
     # Blocks that lost their device statements still name SRAM buffers among those they read.
     leftovers = [buffer for buffer in buffers_used(statements) - inner if in_sram(buffer)]
     attributes = ir.make_node("ir.DictAttrs", global_symbol="main", s_tir=True)
@@ -67,7 +70,7 @@ def keep_stores(statement: Any, kept: Collection[Any]) -> Any:
 def excerpt(func: Any, statement: Any) -> str:
     """The TVMScript around a statement, which is underlined."""
     script: str = func.script(obj_to_underline=[statement], num_context_lines=_CONTEXT_LINES)
-    return script.strip("\n")
+    return re.sub(r"\AAccess path: .*\n", "", script).strip("\n")
 
 
 def _root(body: Any, allocated: Sequence[Any]) -> Any:

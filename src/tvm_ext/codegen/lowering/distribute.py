@@ -1,19 +1,22 @@
 """Give each statement its own loops over lanes, since an instruction handles a whole element at once."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterator
 
-from tvm_ext.codegen.ir.indices import Index, Var
+from tvm_ext.codegen.ir.indices import FALSE, Binding, Index, Var, substitute_condition
 from tvm_ext.codegen.ir.statements import Assign, Loop, Refusal, Statement, assignments
-from tvm_ext.codegen.ir.values import Buffer, reads
+from tvm_ext.codegen.ir.values import Buffer, Constant, Read, reads
 from tvm_ext.codegen.lowering.elements import lane_variables
-from tvm_ext.hw import Geometry
+from tvm_ext.codegen.lowering.products import explaining_products
+from tvm_ext.hw import Geometry, Memory
 
 
 def distribute_lane_loops(body: tuple[Statement, ...], geometry: Geometry) -> tuple[Statement, ...]:
+    """Other loops are distributed too where that costs no SRAM, since a larger nest is fewer instructions."""
     lanes: set[Var] = set()
     for assign in assignments(body):
-        with assign.blamed():
+        with assign.blamed(), explaining_products(assign):
             lanes |= lane_variables(assign, geometry)
     writers = Counter(assign.target.buffer for assign in assignments(body))
 
@@ -21,57 +24,100 @@ def distribute_lane_loops(body: tuple[Statement, ...], geometry: Geometry) -> tu
         if isinstance(statement, Assign):
             yield statement
             return
-        within_lanes = within_lanes or statement.var in lanes
-        children = tuple(part for child in statement.body for part in visit(child, within_lanes))
-        if within_lanes and len(children) > 1:
-            _require_separable(Loop(statement.var, children), writers)
-            yield from (Loop(statement.var, (child,)) for child in children)
-        else:
-            yield Loop(statement.var, children)
+        var, within_lanes = statement.var, within_lanes or statement.var in lanes
+        children = [part for child in statement.body for part in visit(child, within_lanes)]
+        while len(children) > 1 and _only_starts(children[0], var):
+            yield _substitute(children.pop(0), {var: 0})
+        loop = Loop(var, tuple(children))
+        if len(children) > 1 and (within_lanes or _fills_one_buffer(loop)):
+            conflict = next(_conflicts(loop, writers), None)
+            if conflict is None:
+                yield from (Loop(var, (child,)) for child in children)
+                return
+            if within_lanes:
+                raise _inseparable(*conflict, var)
+        yield loop
 
     return tuple(part for statement in body for part in visit(statement, False))
 
 
-def _require_separable(loop: Loop, writers: Counter[Buffer]) -> None:
+def _only_starts(statement: Statement, var: Var) -> bool:
+    """Whether it sets constants in the loop's first iteration alone, as a reduction's lowered `init` does."""
+    later = {var: Index.of(Var(var.name, var.extent - 1)) + 1}
+    return all(
+        isinstance(assign.value, Constant) and substitute_condition(assign.condition, later) == FALSE
+        for assign in assignments([statement])
+    )
+
+
+def _substitute(statement: Statement, binding: Binding) -> Statement:
+    if isinstance(statement, Assign):
+        return statement.substitute(binding)
+    return Loop(statement.var, tuple(_substitute(child, binding) for child in statement.body))
+
+
+def _fills_one_buffer(loop: Loop) -> bool:
+    """Whether the loop only resets, loads or sums products into one SRAM buffer, and so needs no scratch."""
     statements = list(assignments(loop.body))
+    buffer = statements[0].target.buffer
+    return buffer.memory is not None and all(
+        assign.target.buffer is buffer
+        and (
+            buffer.memory != Memory.ACC
+            or isinstance(assign.value, Constant)
+            or any(read.buffer.memory == Memory.WGT for read in reads(assign.value))
+        )
+        for assign in statements
+    )
+
+
+def _conflicts(loop: Loop, writers: Counter[Buffer]) -> Iterator[tuple[Assign, Assign]]:
+    """Each writer with a statement elsewhere in the loop that may touch its cells in another iteration."""
     inner = set(_loop_variables(loop))
-    for writer in statements:
+    parts = [(number, assign) for number, child in enumerate(loop.body) for assign in assignments([child])]
+    for (home, writer), (elsewhere, other) in itertools.permutations(parts, 2):
         buffer = writer.target.buffer
-        users = [assign for assign in statements if any(a.buffer is buffer for a in assign.accesses())]
-        is_cache = (
-            buffer.memory is not None
+        feeds_as_cache = (
+            home < elsewhere
+            and buffer.memory is not None
             and writer.functional
             and writers[buffer] == 1
-            and users[0] is writer
             and all(read.buffer is not buffer for read in reads(writer.value))
         )
-        indices = [a.indices for assign in users for a in assign.accesses() if a.buffer is buffer]
-        if (
-            len(users) > 1
-            and not is_cache
-            and not any(_separates(d, loop.var, inner) for d in zip(*indices, strict=True))
-        ):
-            raise Refusal(
-                f"blocks {users[0].block} and {users[-1].block} pass {buffer.name} between them inside loop "
-                f"{loop.var.name}, where only some lanes of an element are at hand. Attach them at a loop "
-                "outside all loops over lanes, or move those loops inwards.",
-                writer.origin,
-            )
+        if home != elsewhere and not feeds_as_cache:
+            accesses = (access for access in other.accesses() if access.buffer is buffer)
+            if not all(_stay_apart(writer.target, access, loop.var, inner) for access in accesses):
+                yield writer, other
 
 
-def _separates(dimension: tuple[Index, ...], var: Var, inner: set[Var]) -> bool:
-    """Whether different values of `var` give different values to all these indices of one dimension."""
-    fixed = [
-        Index(0, {a: w for a, w in index.terms.items() if a not in inner or a is var}) for index in dimension
-    ]
-    if any(part != fixed[0] for part in fixed) or any(
-        not isinstance(atom, Var) and Index(0, {atom: 1}).variables() & inner for atom in fixed[0].terms
-    ):
-        return False
-    rests = [index - fixed[0] for index in dimension]
-    return abs(fixed[0].terms.get(var, 0)) > max(rest.high for rest in rests) - min(
-        rest.low for rest in rests
+def _inseparable(writer: Assign, other: Assign, var: Var) -> Refusal:
+    return Refusal(
+        f"blocks {writer.block} and {other.block} pass {writer.target.buffer.name} between them inside loop "
+        f"{var.name}, where only some lanes of an element are at hand. Attach them at a loop outside all "
+        "loops over lanes (cache_buffer takes one too), or move those loops inwards.",
+        writer.origin,
     )
+
+
+def _stay_apart(first: Read, second: Read, var: Var, inner: set[Var]) -> bool:
+    """Whether the accesses never meet at different values of `var`. `inner` has it and the loops inside."""
+    for dimension in zip(first.indices, second.indices, strict=True):
+        outer = [_outer_part(index, inner) for index in dimension]
+        if outer[0] != outer[1]:
+            continue
+        one, two = (index - outer[0] for index in dimension)
+        if one.high < two.low or two.high < one.low:
+            return True
+        step = one.terms.get(var, 0)
+        if step == two.terms.get(var, 0):
+            one, two = (index - Index.of(var) * step for index in (one, two))
+            if abs(step) > max(one.high - two.low, two.high - one.low):
+                return True
+    return False
+
+
+def _outer_part(index: Index, inner: set[Var]) -> Index:
+    return Index(0, {a: w for a, w in index.terms.items() if inner.isdisjoint(Index(0, {a: 1}).variables())})
 
 
 def _loop_variables(statement: Statement) -> Iterator[Var]:

@@ -8,7 +8,7 @@ from tvm_ext.codegen.ir.statements import Assign, Refusal
 from tvm_ext.codegen.ir.values import Buffer, Read
 from tvm_ext.hw import Geometry, Memory
 
-_PACK = "Give the buffer that block layout, with padded channels, as Schedule.pack does."
+_PACK = "give the buffer that block layout, with padded channels, as Schedule.pack does."
 
 
 def lanes_of(assign: Assign, geometry: Geometry) -> int:
@@ -26,7 +26,7 @@ def element_shape(buffer: Buffer, geometry: Geometry) -> tuple[int, ...]:
             return (*buffer.shape[:first], tail // lanes)
     raise Refusal(
         f"buffer {buffer.name} of shape {buffer.shape} does not divide into the {lanes}-lane elements of the "
-        f"{buffer.memory.name} SRAM, which are {_lane_shape(buffer.memory, geometry)}. {_PACK}"
+        f"{buffer.memory.name} SRAM, which are {_lane_shape(buffer.memory, geometry)}. To fill them, {_PACK}"
     )
 
 
@@ -62,7 +62,7 @@ def strip_lanes(
         raise Refusal(
             f"it touches only some lanes of {leader.buffer.name}, but VTA works on whole elements "
             f"({_lane_shape(memory, geometry)}). Keep the loops over the lanes whole and inside the loop at "
-            f"which stages attach. If the data does not fill the lanes: {_PACK}"
+            f"which stages attach, and treat all lanes alike. If the data does not fill them, {_PACK}"
         )
     expected = dict.fromkeys(accesses, lane)
     if target.memory == Memory.ACC and any(access.buffer.memory == Memory.WGT for access in in_sram):
@@ -80,7 +80,8 @@ def strip_lanes(
             raise Refusal(
                 f"the lanes of {access.buffer.name} do not line up with those of {leader.buffer.name}. VTA "
                 f"cannot move data between lanes, so {access.buffer.name} must end in aligned, contiguous "
-                f"blocks of {_lane_shape(memory, geometry)}. {_PACK}"
+                f"blocks of {_lane_shape(memory, geometry)}. Leave this stage to the host, outside the SRAM "
+                f"scopes, or {_PACK}"
             )
     return variables, coordinates
 
@@ -93,7 +94,7 @@ def _gemm_lanes(accesses: Mapping[int, Read], lane: Index, geometry: Geometry) -
         raise Refusal(
             f"a GEMM step sums over the last {block} lanes of {weight.buffer.name}, whose elements are "
             f"{_lane_shape(Memory.WGT, geometry)}. Keep that loop whole and inside the loop at which stages "
-            f"attach. If the layout differs: {_PACK}"
+            f"attach. If the layout differs, {_PACK}"
         )
     operands = {Memory.INP: lane // block * block + reduced, Memory.WGT: lane % block * block + reduced}
     return {

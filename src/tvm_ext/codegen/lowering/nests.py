@@ -14,6 +14,7 @@ from tvm_ext.codegen.ir.values import Buffer, Operator, Read, Value
 from tvm_ext.codegen.lowering.capacity import tile_too_large
 from tvm_ext.codegen.lowering.elements import element_shape, lanes_of, locate, strip_lanes
 from tvm_ext.codegen.lowering.pieces import Box, cut_into_boxes
+from tvm_ext.codegen.lowering.products import explaining_products
 from tvm_ext.codegen.ops import Entries, distinct, footprint
 from tvm_ext.hw import Geometry
 
@@ -66,6 +67,12 @@ class Work:
     most_updates: int
     """The most steps that write any one element."""
 
+    def __repr__(self) -> str:
+        steps = (
+            f"{group.form} in {sum(piece.steps for piece in group.pieces)} steps" for group in self.groups
+        )
+        return f"<{'; '.join(steps)}>"
+
 
 class Nest:
     def __init__(self, variables: tuple[Var, ...], assign: Assign, geometry: Geometry) -> None:
@@ -80,6 +87,10 @@ class Nest:
         )
         self._works: dict[tuple[int, ...], Work | None] = {}
 
+    def __repr__(self) -> str:
+        loops = ", ".join(f"{var.name}:{var.extent}" for var in self.variables)
+        return f"<{self.assign.block} over {loops or 'one point'}>"
+
     def offsets(self, values: Values) -> list[Coordinates]:
         return [tuple(index.evaluate(values) for index in slot) for slot in self._offsets]
 
@@ -87,7 +98,8 @@ class Nest:
         """Runs that differ only in their offsets share the result, so most cost one lookup."""
         key = tuple(probe(values) for probe in self._probes)
         if key not in self._works:
-            self._works[key] = self._specialise(values)
+            with explaining_products(self.assign):
+                self._works[key] = self._specialise(values)
         work = self._works[key]
         if work is None:
             raise OrderMatters

@@ -1,11 +1,19 @@
 """Divide a function into stages for the device and for the host, in an order that keeps its meaning."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import tvm
+
 from tvm_ext.codegen.ir import queries, writer
+from tvm_ext.codegen.ir.effects import Effect, find_effects
 from tvm_ext.codegen.ir.reader import Reader
 from tvm_ext.codegen.ir.statements import Refusal, Statement
+from tvm_ext.codegen.lowering.phases import assign_phases, is_launch
+
+_Share = Mapping[int, Sequence[Effect]]
+"""The effects of one phase, by the position of their top-level statement."""
 
 
 class HostStage(NamedTuple):
@@ -15,68 +23,63 @@ class HostStage(NamedTuple):
     func: Any
     buffers: list[Any]
     written: list[Any]
+    origin: Any
+    """Its first statement, for error messages."""
+
+    def compile(self) -> Any:
+        try:
+            return tvm.compile(self.func, target="llvm")["main"]
+        except (RuntimeError, ValueError, TypeError) as error:
+            cause = str(error).strip().splitlines()[-1]
+            raise Refusal(
+                f"TVM cannot compile the host's stage {self.name}: {cause:.300}. Change that stage so that "
+                "tvm.compile builds it for LLVM.",
+                self.origin,
+            ) from None
 
 
 def split_stages(func: Any, source: Reader) -> list[tuple[Statement, ...] | HostStage]:
-    """Neighbouring stages for the same side are joined."""
+    """Each stage runs as early as its data allows, so that there are few launches."""
     shared, statements = queries.top_level(func)
-    stages: list[tuple[Statement, ...] | HostStage] = []
-    for_host: list[Any] = []
-    for statement in statements:
-        before, after = _host_stores(statement, shared)
-        for_host += [writer.keep_stores(statement, before)] if before else []
-        if queries.uses_sram(statement):
-            stages += _host_stage(for_host, shared)
-            for_host = [writer.keep_stores(statement, after)] if after else []
-            source.skipped = before | after
-            body = source.statements(statement)
-            if stages and not isinstance(stages[-1], HostStage):
-                stages[-1] += body
-            else:
-                stages.append(body)
-    return [*stages, *_host_stage(for_host, shared)]
+    effects = find_effects(statements)
+    shares: dict[int, dict[int, list[Effect]]] = defaultdict(lambda: defaultdict(list))
+    for effect, phase in assign_phases(effects, shared[len(func.params) :]).items():
+        shares[phase][effect.statement].append(effect)
+    return [
+        _launch(share, statements, effects, source)
+        if is_launch(phase)
+        else _host_stage(share, statements, shared)
+        for phase, share in sorted(shares.items())
+    ]
 
 
-def _host_stage(statements: list[Any], shared: list[Any]) -> Iterator[HostStage]:
-    if statements:
-        used = queries.buffers_used(statements)
-        buffers = [buffer for buffer in shared if buffer in used and not queries.in_sram(buffer)]
-        written = list(dict.fromkeys(store.written for store in queries.stores(statements)))
-        name = "+".join(buffer.name for buffer in written)
-        yield HostStage(name, writer.host_function(buffers, statements), buffers, written)
+def _launch(
+    share: _Share, statements: Sequence[Any], effects: Sequence[Effect], source: Reader
+) -> tuple[Statement, ...]:
+    body: list[Statement] = []
+    for position, own in share.items():
+        source.skipped = {one.node for one in effects if one.statement == position and one not in own}
+        for statement in _with_declarations([statements[position]], statements):
+            body += source.statements(statement)
+    return tuple(body)
 
 
-def _host_stores(statement: Any, shared: list[Any]) -> tuple[set[Any], set[Any]]:
-    """The stores that the host runs before this statement's launch, and those that it runs after.
+def _host_stage(share: _Share, statements: Sequence[Any], shared: Sequence[Any]) -> HostStage:
+    kept = [
+        writer.keep_stores(statements[position], {one.node for one in own}) for position, own in share.items()
+    ]
+    body = _with_declarations(kept, statements)
+    used = queries.buffers_used(body)
+    buffers = [buffer for buffer in shared if buffer in used and not queries.in_sram(buffer)]
+    effects = [one for own in share.values() for one in own]
+    written = list(dict.fromkeys(buffer for one in effects for buffer in one.written))
+    name = "+".join(buffer.name for buffer in written) or "call"
+    return HostStage(name, writer.host_function(buffers, body), buffers, written, effects[0].node)
 
-    A host stage may be attached inside a tile loop. A launch cannot pause for it, so it gets a copy of the
-    loops to itself, which is sound if the buffers that it exchanges hold one value at each index.
-    """
-    stores = queries.stores(statement)
-    if not any(store.on_device for store in stores):
-        return {store.node for store in stores}, set()
-    order = {store.node: 1 for store in stores if store.on_device}
-    for store in stores:
-        if not store.on_device:
-            producers = (order.get(other.node, 0) for other in stores if other.written in store.read)
-            order[store.node] = 2 if any(producers) else 0
-    for position, store in enumerate(stores):
-        users = [(n, o) for n, o in enumerate(stores) if store.written in {o.written, *o.read}]
-        for other_position, other in users:
-            if order[other.node] != order[store.node] and not (
-                store.functional
-                and store.written in set(shared)
-                and not other.written.same_as(store.written)
-                and other_position > position
-                and order[other.node] > order[store.node]
-            ):
-                host = other if store.on_device else store
-                raise Refusal(
-                    f"this stage touches no SRAM scope, so it runs on the host, but it exchanges "
-                    f"{store.written.name} with the device in the middle of a launch. Give it an SRAM scope, "
-                    "or move it out of the device's loops.",
-                    host.node,
-                )
-    return {node for node, side in order.items() if side == 0}, {
-        node for node, side in order.items() if side == 2
-    }
+
+def _with_declarations(body: list[Any], statements: Sequence[Any]) -> list[Any]:
+    """`body`, after the top-level declarations of the views that it uses."""
+    for declaration in filter(queries.is_declaration, reversed(statements)):
+        if declaration.buffer in queries.buffers_used(body):
+            body = [declaration, *body]
+    return body
