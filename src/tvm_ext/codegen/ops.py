@@ -57,6 +57,9 @@ class Pattern:
         self.steps = sum(sweep.steps for sweep in self.sweeps)
         self._entries: dict[int, Entries] = {}
 
+    def __repr__(self) -> str:
+        return f"Pattern({list(self.sweeps)})"
+
     def entries(self, operand: int) -> Entries:
         """The distinct entries that an operand touches, in order."""
         if operand not in self._entries:

@@ -13,7 +13,10 @@ HARDWARE = [
     _PYNQ.with_geometry(batch=2),
     _FSIM.with_geometry(batch=4, block=8),
     # Small SRAMs make small operators take many tiles.
-    *(hw.with_geometry(inp_bytes=1024, wgt_bytes=8192, acc_bytes=4096, uop_bytes=1024) for hw in (_PYNQ, _FSIM)),
+    *(
+        hw.with_geometry(inp_bytes=1024, wgt_bytes=8192, acc_bytes=4096, uop_bytes=1024)
+        for hw in (_PYNQ, _FSIM)
+    ),
 ]
 CHANNELS = (1, 2, 3, 8, 16, 17, 24, 32, 40)
 
@@ -62,7 +65,9 @@ class Draw:
         steps = {
             "bias": lambda x: x + self.tensor(per_channel, "int32"),
             "shift": lambda x: topi.right_shift(x, self.pick(1, 7, 9, 17)),
-            "residual": lambda x: x + topi.cast(self.tensor(shape, self.bytes_type()), "int32") * self.pick(1, -3, 300),
+            "residual": lambda x: (
+                x + topi.cast(self.tensor(shape, self.bytes_type()), "int32") * self.pick(1, -3, 300)
+            ),
             "scale": lambda x: x * self.pick(3, -2, 100),
             "relu": topi.nn.relu,
             "difference": lambda x: x - self.tensor([self.pick(1, size) for size in shape], "int32"),
@@ -97,7 +102,10 @@ def convolution(draw):
     size, kernel, stride, dilation, pad = draw.window()
     batch, (inputs, outputs), dtype = draw.pick(1, 1, 2, 5), draw.pair(*CHANNELS), draw.bytes_type()
     if draw.pick("NCHW", "NHWC") == "NCHW":
-        x, w = draw.tensor((batch, inputs, *size), dtype), draw.tensor((outputs, inputs, *kernel), draw.bytes_type())
+        x, w = (
+            draw.tensor((batch, inputs, *size), dtype),
+            draw.tensor((outputs, inputs, *kernel), draw.bytes_type()),
+        )
         return topi.nn.conv2d_nchw(x, w, stride, pad, dilation, "int32"), 1
     x, w = draw.tensor((batch, *size, inputs), dtype), draw.tensor((*kernel, inputs, outputs))
     return topi.nn.conv2d_nhwc(x, w, stride, pad, dilation, "int32"), 3
@@ -108,7 +116,9 @@ def padded_with_zero_point(draw):
     inputs, outputs = draw.pair(*CHANNELS)
     x = topi.nn.pad(draw.tensor((1, inputs, *size)), (0, 0, *pad[:2]), (0, 0, *pad[2:]), draw.pick(-128, 5))
     x = draw.pick(x, topi.cast(x, "int32") - draw.pick(-128, 5))
-    return topi.nn.conv2d_nchw(x, draw.tensor((outputs, inputs, *kernel)), stride, 0, dilation, "int32"), 1
+    w = draw.tensor((outputs, inputs, *kernel), draw.bytes_type())
+    w = draw.pick(w, topi.cast(w, "int32") - draw.pick(-3, 114))
+    return topi.nn.conv2d_nchw(x, w, stride, 0, dilation, "int32"), 1
 
 
 def convolution_1d(draw):
@@ -125,7 +135,10 @@ def grouped(draw):
     size, kernel, stride, dilation, pad = draw.window()
     groups, (inputs, outputs) = draw.pick(2, 3, 7, 20), draw.pair(1, 2, 3, 8, 16)
     if draw.pick("NCHW", "NHWC") == "NCHW":
-        x, w = draw.tensor((2, groups * inputs, *size), draw.bytes_type()), draw.tensor((groups * outputs, inputs, *kernel))
+        x, w = (
+            draw.tensor((2, groups * inputs, *size), draw.bytes_type()),
+            draw.tensor((groups * outputs, inputs, *kernel)),
+        )
         return topi.nn.group_conv2d_nchw(x, w, stride, pad, dilation, groups, "int32"), 1
     x, w = draw.tensor((1, *size, groups * inputs)), draw.tensor((*kernel, inputs, groups * outputs))
     return topi.nn.group_conv2d_nhwc(x, w, stride, pad, dilation, groups, "int32"), 3
@@ -135,7 +148,10 @@ def depthwise(draw):
     size, kernel, stride, dilation, pad = draw.window()
     channels, multiplier = draw.pick(*CHANNELS), draw.pick(1, 1, 2, 3)
     if draw.pick("NCHW", "NHWC") == "NCHW":
-        x, w = draw.tensor((1, channels, *size)), draw.tensor((channels, multiplier, *kernel), draw.bytes_type())
+        x, w = (
+            draw.tensor((1, channels, *size)),
+            draw.tensor((channels, multiplier, *kernel), draw.bytes_type()),
+        )
         return topi.nn.depthwise_conv2d_nchw(x, w, stride, pad, dilation, "int32"), 1
     x, w = draw.tensor((2, *size, channels)), draw.tensor((*kernel, channels, multiplier))
     return topi.nn.depthwise_conv2d_nhwc(x, w, stride, pad, dilation, out_dtype="int32"), 3
@@ -156,10 +172,14 @@ def two_convolutions(draw):
     inputs, outputs = draw.pair(*CHANNELS)
     x = draw.tensor((1, inputs, *size))
     first, second = (
-        topi.nn.conv2d_nchw(data, draw.tensor((outputs, data.shape[1], *kernel)), stride, pad, dilation, "int32")
+        topi.nn.conv2d_nchw(
+            data, draw.tensor((outputs, data.shape[1], *kernel)), stride, pad, dilation, "int32"
+        )
         for data in (x, draw.pick(x, draw.tensor((1, draw.pick(*CHANNELS), *size))))
     )
-    return draw.pick(topi.right_shift(first, 8) + second, topi.maximum(first, second), first + second + first), 1
+    return draw.pick(
+        topi.right_shift(first, 8) + second, topi.maximum(first, second), first + second + first
+    ), 1
 
 
 def pooling(draw):
@@ -178,15 +198,28 @@ def pooling(draw):
 def axis_reduction(draw):
     shape = [draw.pick(1, 3, 17, 40) for _ in range(draw.rng.randint(2, 4))]
     x = topi.cast(draw.tensor(shape), "int32")
-    return draw.pick(topi.sum, topi.max, topi.min)(x, draw.rng.randrange(len(shape)), draw.pick(True, False)), -1
+    return draw.pick(topi.sum, topi.max, topi.min)(
+        x, draw.rng.randrange(len(shape)), draw.pick(True, False)
+    ), -1
 
 
 def elementwise(draw):
     shape = [draw.pick(1, 2, 5, 16, 19) for _ in range(draw.rng.randint(1, 5))]
     a = topi.cast(draw.tensor(shape, draw.pick("int8", "uint8", "int16", "int32")), "int32")
     b = topi.cast(draw.tensor([draw.pick(1, size) for size in shape], draw.pick("int8", "int32")), "int32")
-    options = [a + b, a - b, topi.maximum(a, b), topi.abs(a) + b, topi.floor_divide(a, 7) + b, topi.transpose(a + b)]
-    options += [topi.divide(a, 1225), topi.flip(a, 0), te.compute(shape, lambda *i: tirx.Select(a[i] > 3, a[i], 3))]
+    options = [
+        a + b,
+        a - b,
+        topi.maximum(a, b),
+        topi.abs(a) + b,
+        topi.floor_divide(a, 7) + b,
+        topi.transpose(a + b),
+    ]
+    options += [
+        topi.divide(a, 1225),
+        topi.flip(a, 0),
+        te.compute(shape, lambda *i: tirx.Select(a[i] > 3, a[i], 3)),
+    ]
     return draw.pick(*options, *[a * b] * draw.hw.has_mul), draw.rng.randrange(len(shape))
 
 

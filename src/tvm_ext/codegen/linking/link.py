@@ -133,6 +133,6 @@ class _Table:
         if argument.size_bytes != parameter.size_bytes or not (has_layout or argument.data is not None):
             raise CompileError(
                 f"{call.name or call.lowered.name} takes {parameter.name} as {parameter.size_bytes} bytes "
-                f"with the layout {parameter.layout}, but {argument.name} is {argument.size_bytes} bytes with "
-                f"{argument.layout}. Give the tensor the parameter's size and layout."
+                f"with the layout {parameter.layout}, but {argument.name} is {argument.size_bytes} bytes "
+                f"with {argument.layout}. Give the tensor the parameter's size and layout."
             )

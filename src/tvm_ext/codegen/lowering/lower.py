@@ -4,8 +4,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import tvm
-
 from tvm_ext.codegen.ir import queries, writer
 from tvm_ext.codegen.ir.reader import Reader
 from tvm_ext.codegen.ir.statements import Function, Refusal, Statement
@@ -83,6 +81,5 @@ def _add_tensor(tensors: TensorTable, node: Any) -> int:
 
 
 def _host_step(stage: HostStage, numbers: dict[Any, int]) -> HostStep:
-    run = tvm.compile(stage.func, target="llvm")["main"]
     writes = tuple(numbers[buffer] for buffer in stage.written if buffer in numbers)
-    return HostStep(stage.name, run, tuple(numbers[buffer] for buffer in stage.buffers), writes)
+    return HostStep(stage.name, stage.compile(), tuple(numbers[buffer] for buffer in stage.buffers), writes)

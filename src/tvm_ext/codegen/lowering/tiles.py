@@ -108,7 +108,9 @@ class _Dataflow:
         if first == _UNWRITTEN:
             raise Refusal(
                 f"it reads elements of {run.nest.buffers[slot].name} that this launch has not written. "
-                "Initialise or load them first; for an update in place, stage the buffer with cache_buffer.",
+                "Initialise or load them first; for an update in place, stage the buffer with cache_buffer. "
+                "If the stage is attached under a fused loop, TVM has widened its region: split first, and "
+                "fuse only the outer loops.",
                 run.nest.assign.origin,
             )
         region = self._regions[first].root()

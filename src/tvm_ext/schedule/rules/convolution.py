@@ -1,4 +1,4 @@
-"""The rule for convolutions in one and two dimensions: strided, dilated, grouped, depthwise and transposed."""
+"""The rule for convolutions in 1-D and 2-D: strided, dilated, grouped, depthwise and transposed."""
 
 import math
 

@@ -1,5 +1,6 @@
 """An unscheduled function as one expression for its output, with every element-wise stage inlined."""
 
+import math
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import combinations, islice
@@ -134,10 +135,14 @@ class _Inliner:
                     raise Declined(f"{read.buffer.name} reduces over {inner[0]}, which is itself a reduction")
                 binding = dict(zip(variables, read.indices, strict=True))
                 initial = self.instantiate(vx.substitute(reduction.initial, binding), found, seen)
+                term = vx.substitute(reduction.term, binding)
+                if isinstance(term, vx.Constant):  # Every window lies wholly in the padding.
+                    count = math.prod(var.extent for var in reduction.variables)
+                    times = count if reduction.operator is Operator.ADD else 1
+                    total = vx.Constant(term.dtype.wrap(term.value * times), term.dtype)
+                    return vx.binary(reduction.operator, initial, total)
                 seen[read] = Read(Buffer(read.buffer.name, (), read.dtype), ())
-                found[seen[read].buffer] = reduction._replace(
-                    term=vx.substitute(reduction.term, binding), initial=initial
-                )
+                found[seen[read].buffer] = reduction._replace(term=term, initial=initial)
             return seen.get(read, read)
 
         return vx.replace_reads(value, visit)

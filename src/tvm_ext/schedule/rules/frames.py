@@ -21,7 +21,7 @@ def resident_frame(formula: Formula) -> Frame | None:
 
 
 def image_frame(formula: Formula, data: Read, channels: tuple[Var, ...]) -> Frame:
-    """Outputs that slide over the data are rows and columns; if they are too few, the last others help out."""
+    """Outputs that slide over the data are rows and columns; if too few, the last others help out."""
     others = [var for var in formula.variables if var not in channels and var.extent > 1]
     sliding = {
         var for d, index in enumerate(data.indices) if not is_plain(data, d) for var in index.variables()

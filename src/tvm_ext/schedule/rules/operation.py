@@ -94,7 +94,7 @@ class Term:
 
 
 class Operand(NamedTuple):
-    """A tensor that the epilogue reads, as [stack, batch, channel, row, column], with 1 where it is broadcast.
+    """A tensor that the epilogue reads, as [stack, batch, channel, row, column], with 1 where broadcast.
 
     `row` and `column` index its last two dimensions, in terms of the frame's variables.
     """

@@ -9,7 +9,7 @@ from tvm_ext.schedule.tiling.blocks import ceil_div, span
 
 
 class Tiled(NamedTuple):
-    """`index = tile * size + inner - lead`, for as long as that is below `extent`."""
+    """`position = tile * size + inner - lead`, for as long as that is below `extent`."""
 
     tile: Var
     inner: Var
@@ -26,12 +26,12 @@ class Tiled(NamedTuple):
         return Index.of(self.tile) * self.inner.extent - self.lead
 
     @property
-    def index(self) -> Index:
+    def position(self) -> Index:
         return self.start + Index.of(self.inner)
 
     @property
     def exists(self) -> Condition:
-        return ix.within(self.index, self.extent)
+        return ix.within(self.position, self.extent)
 
     @property
     def is_first(self) -> Condition:
@@ -39,10 +39,10 @@ class Tiled(NamedTuple):
 
 
 class Stretch(NamedTuple):
-    """Entry `var` of a tile of data holds input `index`. The current output and tap read entry `read`."""
+    """Entry `var` of a tile of data holds input `position`. The current output and tap read entry `read`."""
 
     var: Var
-    index: Index
+    position: Index
     needed: Condition
     """Whether the entry is one that some output reads."""
     in_image: Condition
@@ -50,16 +50,22 @@ class Stretch(NamedTuple):
     reads_image: Condition
 
 
+def reads_image(window: Window, output: Index, tap: Index) -> Condition:
+    """Whether an output's tap falls on the image, and not on padding or between upsampled inputs."""
+    position, upsample = window.position(output, tap), window.upsample
+    return ix.all_of([ix.within(position, window.size * upsample), ix.equal(position % upsample, 0)])
+
+
 def stretch(window: Window, outputs: Tiled, taps: Tiled, step: int, holds_padding: bool) -> Stretch:
     """`step` is the distance between the inputs held, which are all that the window can read."""
     upsample, dilation = window.upsample, window.dilation
-    position = window.position(outputs.index, taps.index)
-    reads_image = ix.all_of([ix.within(position, window.size * upsample), ix.equal(position % upsample, 0)])
+    position = window.position(outputs.position, taps.position)
+    is_read = reads_image(window, outputs.position, taps.position)
     name = f"input_{outputs.inner.name}"
     if outputs.tile.extent == taps.tile.extent == step == 1 and not holds_padding:
         # The whole axis, even if the last input goes unread, keeps the DMA contiguous.
         var = Var(name, window.size)
-        return Stretch(var, Index.of(var), TRUE, TRUE, position // upsample, reads_image)
+        return Stretch(var, Index.of(var), TRUE, TRUE, position // upsample, is_read)
     first = -(
         (-window.position(outputs.start, taps.start) - min(dilation, 0) * (taps.inner.extent - 1)) // upsample
     )
@@ -70,4 +76,4 @@ def stretch(window: Window, outputs: Tiled, taps: Tiled, step: int, holds_paddin
         [ix.at_least(index * upsample, everywhere.low), ix.below(index * upsample, everywhere.high + 1)]
     )
     read = (position // upsample - first) // step
-    return Stretch(var, index, needed, ix.within(index, window.size), read, reads_image)
+    return Stretch(var, index, needed, ix.within(index, window.size), read, is_read)

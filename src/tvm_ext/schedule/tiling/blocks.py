@@ -31,7 +31,7 @@ class Blocked:
 
     @property
     def is_stacked(self) -> bool:
-        """Whether the groups are separate problems, as in a batched matmul, rather than ranges of channels."""
+        """Whether the groups are separate problems, as in a batched matmul, and not ranges of channels."""
         return self.operation.output.shape[0] > 1
 
     @cached_property
@@ -45,6 +45,20 @@ class Blocked:
             "row": rows,
             "column": columns,
         }
+
+    @property
+    def output_order(self) -> tuple[str, ...]:
+        """The dimensions of a tile of output, as they lie in DRAM."""
+        return (*(("group", "batch") if self.is_stacked else ("batch", "group")), "channel", "row", "column")
+
+    @property
+    def channel_blocks(self) -> int:
+        return self.extents["group"] * self.extents["channel"]
+
+    @property
+    def has_holes(self) -> bool:
+        """Whether the last merged group reaches past the output's channels."""
+        return not self.is_stacked and self.channel_blocks > self.blocks(self.operation.output.shape[2])
 
     @property
     def lead_dimension(self) -> str:
@@ -81,8 +95,7 @@ class Blocked:
     @cached_property
     def keeps_parameters(self) -> bool:
         """Whether they are few enough to be loaded once, at the start."""
-        blocks = self.extents["group"] * self.extents["channel"]
-        return self.parameter_entries(blocks) <= self.hw.geometry.depth(Memory.ACC) // 10
+        return self.parameter_entries(self.channel_blocks) <= self.hw.geometry.depth(Memory.ACC) // 10
 
     def blocks(self, channels: int) -> int:
         return ceil_div(channels, self.hw.geometry.block)
@@ -95,7 +108,7 @@ class Blocked:
         """The dimensions of a tile of data, as they lie in DRAM."""
         if term.data.buffer not in self.pinned:
             return "batch", "row", "group", "input", "column"
-        return (*(("group", "batch") if self.is_stacked else ("batch", "group")), "input", "row", "column")
+        return (*self.output_order[:2], "input", "row", "column")
 
     def row_step(self, term: Term) -> int:
         """Above 1 if the rows that a stride skips are long enough to be worth a burst for each other row."""
@@ -111,6 +124,12 @@ def shares_data(term: Term, other: Term) -> bool:
     """Whether two sums of products read the same tiles."""
     same = all(getattr(term, name) == getattr(other, name) for name in ("data", "rows", "columns", "padding"))
     return same and term.weights is not None and other.weights is not None
+
+
+def skipping_taps(term: Term) -> list[str]:
+    """The kernel's dimensions along which some outputs skip taps, because those fall on padding."""
+    windows = {"kernel_row": term.rows, "kernel_column": term.columns}
+    return [name for name, window in windows.items() if term.padding is None and window.is_padded]
 
 
 def sums_bytes(term: Term) -> bool:

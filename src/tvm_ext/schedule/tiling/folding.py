@@ -12,10 +12,11 @@ from tvm_ext.schedule.tiling.arrangement import IMAGE, KERNEL, Arrangement
 
 Folds = tuple[int, int]
 UNFOLDED = (0, 0)
+_MOST_GROWTH = 2
 
 
 def fold_options(operation: Operation, block: int) -> list[Folds]:
-    """The folds that can pay, none of which makes the packed data larger."""
+    """The folds that can pay. Only data too shallow to fill the lanes may grow when it is packed."""
     terms = operation.terms
     alike = len({(term.rows, term.columns, term.data) for term in terms}) == 1
     if not alike or not all(_can_fold(term, operation) for term in terms):
@@ -27,14 +28,17 @@ def fold_options(operation: Operation, block: int) -> list[Folds]:
         """Elements packed, and steps for each block of outputs."""
         windows = [_folded(w, fold) if fold else w for w, fold in zip((rows, columns), folds, strict=True)]
         blocks = -(-channels * max(folds[0], 1) * max(folds[1], 1) // block)
-        return blocks * windows[0].size * windows[1].size, blocks * windows[0].real_taps * windows[
-            1
-        ].real_taps
+        return blocks * math.prod(w.size for w in windows), blocks * math.prod(w.real_taps for w in windows)
 
     size, steps = cost(UNFOLDED)
     each = [sorted({1, min(max(window.stride, 1), window.taps), window.taps}) for window in (rows, columns)]
     costs = {(y, x): cost((y, x)) for y in each[0] for x in each[1]}
-    useful = [folds for folds, c in costs.items() if c[0] <= size and c[1] <= steps and c != (size, steps)]
+    room = size * (_MOST_GROWTH if channels < block else 1)
+    useful = [
+        folds
+        for folds, (new_size, new_steps) in costs.items()
+        if (new_steps < steps and new_size <= room) or (new_steps == steps and new_size < size)
+    ]
     return [UNFOLDED, *sorted(useful, key=lambda folds: costs[folds][::-1])[:3]]
 
 

@@ -32,7 +32,7 @@ class Packed(NamedTuple):
 
 
 def resident_layout(shape: tuple[int, ...], geometry: Geometry) -> Layout:
-    """How layers pass a tensor: [N / batch, C / block, H, W, batch, block], with a matrix as N x C x 1 x 1."""
+    """How layers pass a tensor: [N / batch, C / block, H, W, batch, block]. A matrix is N x C x 1 x 1."""
     image = _as_image(shape)
     return _image(Source(Buffer("", shape, INT8), (Reshape(image),), image), geometry).layout
 

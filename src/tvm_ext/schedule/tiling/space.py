@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
+from tvm_ext.codegen.lowering.unroll import MOST_RUNS
 from tvm_ext.hw import Hardware, Memory
 from tvm_ext.schedule.rules.operation import Operation
 from tvm_ext.schedule.tiling.blocks import Blocked, ceil_div, shares_data
@@ -28,13 +29,14 @@ class Space:
     """`growth` is the least ratio between neighbouring tile sizes: nearer to 1 gives a larger space."""
 
     def __init__(self, operation: Operation, hw: Hardware, growth: float = 1.15) -> None:
-        operation = fold_zero_points(operation)
+        operation = fold_zero_points(operation, hw.geometry.block)
         folds = fold_options(operation, hw.geometry.block)
         self._blocked = {one: Blocked(fold(operation, one), hw) for one in folds}
         self._prices = Prices.of(self._blocked[folds[0]])
         table = np.concatenate([self._candidates(one, growth) for one in folds])
         figures = self.estimate(table)
-        order = np.flatnonzero(figures.fits)
+        short_enough = figures.fits & (figures.operations <= MOST_RUNS)
+        order = np.flatnonzero(short_enough if short_enough.any() else figures.fits)
         order = order[np.argsort(figures.cycles[order], kind="stable")]
         self.table: Table = table[order]
         """The fastest by estimate come first."""
@@ -45,7 +47,7 @@ class Space:
 
     def __getitem__(self, index: int) -> Tiling:
         tiling = Tiling(*self.table[index].tolist())
-        return tiling._replace(**{name: bool(getattr(tiling, name)) for name in _FLAGS})  # type: ignore[arg-type]
+        return tiling._replace(**{name: bool(getattr(tiling, name)) for name in _FLAGS})
 
     def blocked(self, tiling: Tiling) -> Blocked:
         return self._blocked[tiling.fold_rows, tiling.fold_columns]
@@ -113,9 +115,8 @@ def _sizes(extent: int, limit: int, growth: float, multiple: int = 1) -> list[in
 
 def _nested(extents: Sequence[int], options: Sequence[list[int]]) -> list[tuple[int, ...]]:
     """Tiles that take more than one of a dimension only once they hold all of those inside it."""
-    return list(dict.fromkeys(
-        (*[1] * level, size, *extents[level + 1 :]) for level in range(len(extents)) for size in options[level]
-    ))  # fmt: skip
+    tiles = ((*[1] * n, size, *extents[n + 1 :]) for n, sizes in enumerate(options) for size in sizes)
+    return list(dict.fromkeys(tiles))
 
 
 def _shapes(blocked: Blocked, growth: float) -> Table:
@@ -130,7 +131,7 @@ def _shapes(blocked: Blocked, growth: float) -> Table:
     if extents["column"] * 32 > limit:  # Wide images also get tiles that are nearer to square.
         narrow = _sizes(extents["column"], limit, 2, upsample["column"])[1:4]
         rows += [(1, row, column) for row in sizes["row"][::-2] if row > 1 for column in narrow]
-    reduced = [blocked.reduced_extents(term).values() for term in terms] or [(1, 1, 1)]
+    reduced = [tuple(blocked.reduced_extents(term).values()) for term in terms] or [(1, 1, 1)]
     longest = [max(dimension) for dimension in zip(*reduced, strict=True)]
     # A small kernel stays whole, unless its taps lie far apart.
     reach = max((abs(w.dilation) * w.taps for term in terms for w in (term.rows, term.columns)), default=1)

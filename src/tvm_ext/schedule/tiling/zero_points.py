@@ -1,6 +1,6 @@
-"""Fold the weights' zero point of a grouped convolution into further input channels.
+"""Fold the weights' zero point into further input channels, where a constant matrix cannot stand for it.
 
-Narrow groups share a GEMM block, so one constant matrix would add the offset across groups. Instead each
+Such a matrix sums all lanes, also those of other groups and those past the last channel. Instead each
 group sees its data again for each int8 digit of the offset, against weights that all equal that digit.
 """
 
@@ -11,8 +11,12 @@ from tvm_ext.schedule.tiling.arrangement import IMAGE, KERNEL, Arrangement
 from tvm_ext.schedule.tiling.blocks import int8_digits
 
 
-def fold_zero_points(operation: Operation) -> Operation:
-    terms = (_fold(term) if term.weight_offset and term.groups > 1 else term for term in operation.terms)
+def fold_zero_points(operation: Operation, block: int) -> Operation:
+    def mixes_lanes(term: Term) -> bool:
+        spare_lanes_are_zero = term.padding is None and term.data.buffer not in operation.resident
+        return term.groups > 1 or bool(term.data.shape[2] % block and not spare_lanes_are_zero)
+
+    terms = (_fold(term) if term.weight_offset and mixes_lanes(term) else term for term in operation.terms)
     return replace(operation, terms=tuple(terms))
 
 
