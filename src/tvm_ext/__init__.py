@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 from tvm_ext.errors import Error
 
 if TYPE_CHECKING:
-    from tvm_ext import schedule
-    from tvm_ext.api import build, compile, load
+    from tvm_ext import blas, schedule, tuning
+    from tvm_ext.api import build, compile, load, tune
     from tvm_ext.hw import Hardware
     from tvm_ext.runtime.capturing import capture
     from tvm_ext.runtime.command_queue import CommandQueue
@@ -24,6 +24,7 @@ __all__ = [
     "Kernel",
     "Model",
     "Schedule",
+    "blas",
     "build",
     "capture",
     "compile",
@@ -31,10 +32,12 @@ __all__ = [
     "open_device",
     "profile",
     "schedule",
+    "tune",
+    "tuning",
 ]
 
 # Names are imported on first use, so that importing this package needs no TVM.
-_SUBPACKAGES = ("blas", "codegen", "hw", "runtime", "schedule")
+_SUBPACKAGES = ("blas", "codegen", "hw", "runtime", "schedule", "tuning")
 _HOMES = {
     "CommandQueue": "runtime.command_queue",
     "Hardware": "hw",
@@ -47,6 +50,7 @@ _HOMES = {
     "load": "api",
     "open_device": "runtime.devices",
     "profile": "runtime.profiler",
+    "tune": "api",
 }
 
 

@@ -1,8 +1,9 @@
 """The entry points that tie the stages together. Each imports TVM only once it is called."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from tvm_ext.errors import InputError
 from tvm_ext.files import PathLike
 from tvm_ext.hw import Hardware, HardwareLike
 from tvm_ext.runtime.devices import DeviceLike
@@ -11,6 +12,9 @@ from tvm_ext.runtime.model import Model
 from tvm_ext.runtime.model_file import read_model
 from tvm_ext.runtime.pictures import Preprocessing
 from tvm_ext.runtime.verify import check_program
+
+if TYPE_CHECKING:
+    from tvm_ext.tuning import Status, TuningReport
 
 
 def build(
@@ -26,15 +30,10 @@ def build(
     A function with SRAM scopes is lowered as written; any other is scheduled automatically, with the
     best choices in `database` if it has some. `check=False` skips the proof that the stream is safe.
     """
-    from tvm_ext import codegen
-    from tvm_ext.codegen.ir import queries
-    from tvm_ext.schedule.automatic import schedule_operator
+    from tvm_ext.codegen.ir.queries import prim_func_of
+    from tvm_ext.schedule.standalone import build_alone
 
-    hardware, function = Hardware.resolve(hw), queries.prim_func_of(func)
-    if queries.uses_sram(function):
-        program = codegen.link_alone(codegen.lower(function, hardware), hardware)
-    else:
-        program = schedule_operator(function, hardware, database=database).program
+    program = build_alone(prim_func_of(func), Hardware.resolve(hw), database).program
     if check:
         check_program(program)
     return Kernel(program, device)
@@ -70,6 +69,50 @@ def compile(
         progress=progress,
     )
     return compilation.build(database=database, device=device, check=check)
+
+
+def tune(
+    source: Any,
+    hw: HardwareLike = "pynq",
+    trials: int = 200,
+    database: PathLike = "tuning.jsonl",
+    *,
+    seed: int = 0,
+    schedule: Callable[[Any], Any] | None = None,
+    device: DeviceLike = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    timeout: float = 120,
+    progress: Callable[["Status"], None] | None = None,
+    **model_options: Any,
+) -> "TuningReport":
+    """Search for faster schedules of a function or a model, for `build` or `compile` to take from `database`.
+
+    `trials` is the most for one layer, counting those that `database` has already. `schedule` is a function
+    of a `Schedule` whose draws are searched in place of a rule's choices. Candidates are built by `workers`
+    local processes or the Dask cluster at `scheduler`, each within `timeout` seconds, and timed by the model
+    or on `device`. A model also takes `compile`'s `requantize`, `calibration`, `sizes` and `preprocessing`.
+    """
+    from tvm_ext.tuning import job, problem
+
+    settings = job.Settings(database, trials, seed, device, workers, scheduler, timeout)
+    is_function = problem.is_function(source)
+    known = () if is_function else ("requantize", "calibration", "sizes", "preprocessing")
+    if unknown := [name for name in model_options if name not in known]:
+        raise InputError(
+            f"tuning a {'function' if is_function else 'model'} has no option {unknown[0]}. Omit it."
+        )
+    if schedule is not None and not (is_function and callable(schedule)):
+        raise InputError(
+            "schedule= takes a function of a Schedule, and applies to one PrimFunc, not a model."
+        )
+    if is_function:
+        problems = [problem.function_problem(source, Hardware.resolve(hw), schedule)]
+    else:
+        from tvm_ext.model.compiler import Compilation
+
+        problems = problem.model_problems(Compilation(source, hw, **model_options))
+    return job.tune_problems(problems, settings, progress)
 
 
 def load(path: PathLike, hw: HardwareLike | None = None, *, device: DeviceLike = None) -> Model:

@@ -17,6 +17,9 @@ from tvm_ext.hw import Hardware
 from tvm_ext.runtime.cost import Workload
 from tvm_ext.runtime.layout import Layout
 from tvm_ext.runtime.program import Program
+from tvm_ext.schedule.database import choose, read_database
+from tvm_ext.schedule.fingerprint import fingerprint
+from tvm_ext.schedule.records import Choices, Record, UnusableRecordError, tiling_of
 from tvm_ext.schedule.rules import recognise
 from tvm_ext.schedule.rules.operation import Declined
 from tvm_ext.schedule.tiling.choices import Tiling
@@ -40,6 +43,10 @@ class Scheduled:
     """The function alone, taking arguments in the original's layout."""
     cycles: int
     """Modelled."""
+    tuned_on: str | None = None
+    """How the record that chose the tiling was measured: "model" or a device. None if the rule chose."""
+    in_database: bool = False
+    """Whether the function has been tuned, even if that found nothing better."""
 
 
 class Scheduler:
@@ -83,6 +90,16 @@ class Scheduler:
         layouts = tuple(tensor.layout for tensor in tensors)
         return Scheduled(func, layouts, tiling, lowered, program, Workload(program.streams, self._hw).cycles)
 
+    def stored_tiling(self, choices: Choices) -> Tiling:
+        """The tiling in a record, which another release may have written."""
+        tiling = tiling_of(choices)
+        if not self.space.allows(tiling):
+            raise UnusableRecordError("its tiles do not fit the function or the hardware")
+        return tiling
+
+    def tuned(self, record: Record) -> Scheduled:
+        return replace(self.apply(self.stored_tiling(record.choices)), tuned_on=record.key.measured)
+
     def untuned(self) -> Scheduled:
         return min(map(self.apply, self._shortlist()), key=lambda scheduled: scheduled.cycles)
 
@@ -104,7 +121,12 @@ def schedule_operator(
     func: Any, hw: Hardware, *, database: PathLike | None = None, resident: Collection[int] = ()
 ) -> Scheduled:
     """Schedule an ordinary integer PrimFunc, or say why each rule declines it."""
-    return Scheduler(func, hw, resident).untuned()
+    scheduler = Scheduler(func, hw, resident)
+    if database is None:
+        return scheduler.untuned()
+    records = read_database(database)
+    winners = [one for one in records.winners(fingerprint(func, resident), hw) if "tiling" in one.choices]
+    return replace(choose(records, winners, scheduler.tuned, scheduler.untuned), in_database=bool(winners))
 
 
 def estimate_cycles(func: Any, hw: Hardware, *, resident: Collection[int] = ()) -> int:

@@ -1,0 +1,155 @@
+"""Reading a tuning database, and choosing from it."""
+
+import os
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
+from typing import Protocol, TypeVar
+
+from tvm_ext.errors import CompileError, InputError
+from tvm_ext.files import PathLike, read_text
+from tvm_ext.hw import Hardware
+from tvm_ext.hw.disassembler import printable
+from tvm_ext.schedule.records import LINE_START, MODELLED, Key, Record, UnusableRecordError, identity
+
+LIMIT_BYTES = 256 << 20
+_LONGEST_LINE = 1 << 20
+_MOST_DAMAGED_LINES = 100_000
+_PADDING = "\ufeff\0\x1a \t"  # What joining files, or a power cut, leaves around a line.
+
+
+class TuningWarning(UserWarning):
+    """Part of a tuning database was passed over."""
+
+
+class Timed(Protocol):
+    @property
+    def cycles(self) -> int: ...
+
+
+Built = TypeVar("Built", bound=Timed)
+
+
+class Database:
+    """The records of one file. A later record of the same choices replaces the earlier one."""
+
+    def __init__(self, path: PathLike) -> None:
+        self.path = path
+        self.trials: dict[Key, dict[str, Record]] = {}
+        """For each key, the records by the identity of their choices, in the order of their first trial."""
+        self._winners_written: dict[Key, int] = {}
+        self._lines = 0
+
+    def add_text(self, text: str) -> None:
+        """Take the next lines of the file, and report those that are not records."""
+        reasons, first_line, has_record = Counter[str](), 0, bool(self.trials)
+        for line in self._content(text):
+            has_record = has_record or line.replace(" ", "")[: len(LINE_START)] in LINE_START[: len(line)]
+            try:
+                if len(line) > _LONGEST_LINE:
+                    raise UnusableRecordError(f"it is longer than {_LONGEST_LINE:,} characters")
+                self._add(Record.from_line(line))
+            except UnusableRecordError as reason:
+                reasons[str(reason)] += 1
+                first_line = first_line or self._lines
+                if reasons.total() > _MOST_DAMAGED_LINES:
+                    break
+        if (reasons and not has_record and not self.trials) or reasons.total() > _MOST_DAMAGED_LINES:
+            raise InputError(
+                f"{self.path} is not a tuning database: it should hold one record on each line. AutoTVM's "
+                "and MetaSchedule's logs cannot be used. Name a file that `tvm-ext tune` wrote."
+            )
+        if reasons:
+            others = f", and {reasons.total() - 1:,} more" if reasons.total() > 1 else ""
+            self.warn(f"passed over line {first_line} because {next(iter(reasons))}{others}")
+
+    def warn(self, message: str) -> None:
+        warnings.warn(printable(f"{self.path}: {message}."), TuningWarning, stacklevel=2)
+
+    def winners(self, workload: str, hw: Hardware) -> list[Record]:
+        """The checked records: those of the device tuned on last, then others', then modelled ones."""
+        keys = [key for key in self._winners_written if key == Key.of(workload, hw, key.measured)]
+        if self.trials and all(key.hardware != hw.name for key in self.trials):
+            found = ", ".join(sorted({key.hardware for key in self.trials})[:3])
+            self.warn(f"no record is for {hw.name}, so nothing is tuned. Its records are for {found}")
+        keys.sort(key=lambda key: (key.measured == MODELLED, -self._winners_written[key]))
+        return [record for key in keys for record in ranked(self.trials[key].values()) if record.checked]
+
+    def _content(self, text: str) -> Iterator[str]:
+        start = 0
+        while start < len(text):
+            end = text.find("\n", start) + 1 or len(text)
+            self._lines += 1
+            if line := text[start:end].strip(_PADDING + "\n"):
+                yield line
+            start = end
+
+    def _add(self, record: Record) -> None:
+        trials, name = self.trials.setdefault(record.key, {}), identity(record.choices)
+        earlier = trials.get(name)
+        # Two jobs can time the same choices, and that must not undo the check that one of them made.
+        if not (earlier and earlier.checked and record.cycles and not record.checked):
+            trials[name] = record
+        if record.checked:
+            self._winners_written[record.key] = self._lines
+
+
+def ranked(records: Iterable[Record]) -> list[Record]:
+    """Those that ran, fastest first. Among equals a checked one leads."""
+    timed = (record for record in records if record.cycles)
+    return sorted(timed, key=lambda record: (record.cycles, not record.checked, identity(record.choices)))
+
+
+def read_database(path: PathLike) -> Database:
+    """Parsed once for as long as the file is unchanged, since each layer of a model asks."""
+    check_path(path)
+    try:
+        status = os.stat(path)
+    except OSError as error:
+        raise InputError(
+            f"cannot read the tuning database {path}: {error.strerror}. Check the path, or tune first."
+        ) from None
+    return _read(os.fspath(path), (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns))
+
+
+def check_path(path: object) -> None:
+    if not isinstance(path, str | os.PathLike) or "\0" in str(path):
+        raise InputError(f"the tuning database is {path!r}. Give the path of a file.")
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise InputError(f"the tuning database {path} is not a regular file. Name one, such as tuning.jsonl.")
+
+
+@lru_cache(maxsize=1)
+def _read(path: str, version: object) -> Database:
+    database = Database(path)
+    database.add_text(read_text(path, "tuning database", LIMIT_BYTES))
+    return database
+
+
+def choose(
+    database: Database,
+    winners: Iterable[Record],
+    apply: Callable[[Record], Built],
+    untuned: Callable[[], Built],
+) -> Built:
+    """Build the first winner that still applies, unless the function is now as fast without it."""
+    for record in winners:
+        try:
+            tuned = apply(record)
+        except (UnusableRecordError, CompileError) as reason:
+            database.warn(stale(record, reason))
+            continue
+        if record.key.measured != MODELLED:
+            return tuned  # The timing model cannot overrule a measurement.
+        try:
+            return min(untuned(), tuned, key=lambda built: built.cycles)
+        except CompileError:
+            return tuned
+    return untuned()
+
+
+def stale(record: Record, reason: Exception) -> str:
+    cause = str(reason).partition("\n")[0].rstrip(".")
+    name = record.name[:80]
+    return f"passed over a record of {name} that no longer applies: {cause}. Tune again, or delete its line"

@@ -1,0 +1,80 @@
+"""The key under which a function's tuning records are stored."""
+
+import hashlib
+from collections.abc import Collection, Iterable
+from typing import Any
+
+import tvm_ffi
+
+from tvm_ext.codegen.ir import indices as ix
+from tvm_ext.codegen.ir import values as vx
+from tvm_ext.codegen.ir.reader import read_function
+from tvm_ext.codegen.ir.statements import Assign, Loop, Refusal
+
+
+def fingerprint(func: Any, resident: Collection[int] = ()) -> str:
+    """Equal for functions that differ only in names, and from one release of TVM to the next."""
+    try:
+        function = read_function(func)
+    except Refusal:
+        # Stages that only the host can run have no form but TVM's.
+        text = str(tvm_ffi.structural_hash(func.without_attr("global_symbol")))
+    else:
+        text = _Speller().spell((function.parameters, function.body))
+    return digest(f"{text} {sorted(resident)}")
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:20]
+
+
+class _Speller:
+    """Writes the loop language with numbers for names. A change to this text orphans stored records."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[object, int] = {}
+
+    def spell(self, node: object) -> str:
+        match node:
+            case ix.Var(_, extent):
+                return self._form("var", self._number(node), extent)
+            case vx.Buffer(_, shape, dtype, memory, bounds):
+                return self._form("buffer", self._number(node), shape, dtype, memory and memory.name, bounds)
+            case Loop(var, body):
+                return self._form("for", var, body)
+            case Assign():
+                return self._form("set", node.target, node.value, node.condition, node.initial, node.starts)
+            case vx.Constant(value, dtype) | vx.Position(value, dtype) | vx.Cast(value, dtype):
+                return self._form("as", dtype, value)
+            case vx.Read(buffer, indices):
+                return self._form("read", buffer, indices)
+            case vx.Binary(operator, left, right, dtype):
+                return self._form(operator.value, dtype, left, right)
+            case vx.Where(condition, then, otherwise) | ix.Choice(condition, then, otherwise):
+                return self._form("if", condition, then, otherwise)
+            case ix.Index():
+                return self._unordered("sum", (node.constant, *node.terms.items()))
+            case ix.Quotient(numerator, divisor):
+                return self._form("quotient", numerator, divisor)
+            case ix.Product(left, right):
+                return self._unordered("product", (left, right))
+            case ix.NonNegative(index):
+                return self._form("non-negative", index)
+            case ix.AllOf(parts):
+                return self._unordered("all", parts)
+            case ix.AnyOf(parts):
+                return self._unordered("any", parts)
+            case vx.IntType() | int() | str() | None:
+                return str(node)
+            case tuple():
+                return self._form("", *node)
+        raise AssertionError(f"no spelling for {node!r}")
+
+    def _number(self, named: object) -> int:
+        return self._numbers.setdefault(named, len(self._numbers))
+
+    def _form(self, head: str, *parts: object) -> str:
+        return f"{head}({' '.join(map(self.spell, parts))})"
+
+    def _unordered(self, head: str, parts: Iterable[object]) -> str:
+        return self._form(head, *sorted(map(self.spell, parts)))

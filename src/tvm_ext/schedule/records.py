@@ -1,0 +1,129 @@
+"""One line of a tuning database. docs/formats/tuning.md describes the format."""
+
+import json
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from tvm_ext.hw import Hardware
+from tvm_ext.schedule.tiling.choices import Tiling
+
+FORMAT_VERSION = 1
+MODELLED = "model"
+LINE_START = '{"format_version"'
+_LARGEST_NUMBER = 1 << 62
+_LARGEST_CHOICE = 1 << 24
+
+Choices = dict[str, Any]
+"""`tiling` for a rule's choices, or `schedule` and `decisions` for those of a user's schedule function."""
+
+
+class UnusableRecordError(Exception):
+    """Why a line cannot be read, or a record no longer applies."""
+
+
+class Key(NamedTuple):
+    workload: str
+    hardware: str
+    measured: str
+    """`MODELLED`, or the device that timed it."""
+
+    @staticmethod
+    def of(workload: str, hw: Hardware, measured: str) -> "Key":
+        return Key(workload, hw.name, measured)
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """A trial. It has either `cycles` or an `error`."""
+
+    key: Key
+    choices: Choices
+    cycles: int | None = None
+    error: str | None = None
+    checked: bool = False
+    """Whether it passed the checker and gave the right values. No other record is ever built."""
+    name: str = ""
+    feature_set: str = ""
+    features: tuple[float, ...] = ()
+    trace: str | None = None
+    """How to repeat a user's schedule without the function that made it."""
+
+    def to_line(self) -> str:
+        outcome = {"cycles": self.cycles, "checked": self.checked} if self.cycles else {"error": self.error}
+        optional = {"feature_set": self.feature_set, "features": self.features, "trace": self.trace}
+        fields = {"format_version": FORMAT_VERSION, "name": self.name, **self.key._asdict(), **outcome}
+        fields |= {"choices": self.choices} | {name: value for name, value in optional.items() if value}
+        return json.dumps(fields, separators=(",", ":")) + "\n"
+
+    @staticmethod
+    def from_line(line: str) -> "Record":
+        try:
+            fields = json.loads(line)
+        except (ValueError, RecursionError):
+            raise UnusableRecordError("it is not complete JSON") from None
+        version = _field(fields, "format_version", int) if isinstance(fields, dict) else None
+        if version is None:
+            raise UnusableRecordError("it is not a tuning record")
+        if version != FORMAT_VERSION:
+            raise UnusableRecordError(f"its format is version {version}, which needs another tvm_ext")
+        key = Key(*(_field(fields, name, str, "") for name in Key._fields))
+        cycles, error = _field(fields, "cycles", int), _field(fields, "error", str)
+        if not all(key) or (error is None) != (0 < (cycles or 0) < _LARGEST_NUMBER):
+            raise UnusableRecordError("it lacks its key, or has neither cycles nor an error")
+        return Record(
+            key,
+            _choices(_field(fields, "choices", dict, {})),
+            None if error is not None else cycles,
+            error,
+            _field(fields, "checked", bool, False) and error is None,
+            _field(fields, "name", str, ""),
+            _field(fields, "feature_set", str, ""),
+            _features(_field(fields, "features", list, [])),
+            _field(fields, "trace", str),
+        )
+
+
+def identity(choices: Choices) -> str:
+    return json.dumps(choices, sort_keys=True)
+
+
+def choices_of(tiling: Tiling) -> Choices:
+    return {"tiling": tiling._asdict()}
+
+
+def tiling_of(choices: Choices) -> Tiling:
+    """A choice that was added after the record was written takes its default."""
+    if unknown := sorted(set(choices["tiling"]).difference(Tiling._fields)):
+        raise UnusableRecordError(f"this release has no choice {unknown[0][:40]!r}")
+    return Tiling(**{n: type(Tiling._field_defaults[n])(value) for n, value in choices["tiling"].items()})
+
+
+def _field(fields: dict[str, Any], name: str, kind: type, default: Any = None) -> Any:
+    value = fields.get(name)
+    if value is not None and type(value) is not kind:
+        raise UnusableRecordError(f"its {name} has the wrong type")
+    return default if value is None else value
+
+
+def _choices(fields: dict[str, Any]) -> Choices:
+    if (tiling := _field(fields, "tiling", dict)) is not None and _are_small_integers(list(tiling.values())):
+        choices = {"tiling": tiling}
+        is_current = tuple(tiling) == Tiling._fields or not set(tiling) <= set(Tiling._fields)
+        return choices if is_current else choices_of(tiling_of(choices))
+    schedule, decisions = _field(fields, "schedule", str), _field(fields, "decisions", list)
+    if schedule and decisions is not None and all(map(_are_small_integers, decisions)):
+        return {"schedule": schedule, "decisions": decisions}
+    raise UnusableRecordError("its choices are malformed")
+
+
+def _are_small_integers(values: Any) -> bool:
+    return type(values) is list and all(isinstance(n, int) and abs(n) < _LARGEST_CHOICE for n in values)
+
+
+def _features(values: list[Any]) -> tuple[float, ...]:
+    """Features only help the search, so a record with damaged ones is kept without them."""
+    try:
+        return tuple(values) if math.fsum(map(abs, values)) < _LARGEST_NUMBER else ()
+    except (TypeError, OverflowError):
+        return ()

@@ -1,0 +1,61 @@
+"""The program of one function outside a model: as it is written, by a rule, or as tuning found best."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from tvm_ext.codegen import link_alone, lower
+from tvm_ext.codegen.ir.queries import prim_func_of, uses_sram
+from tvm_ext.errors import Error
+from tvm_ext.files import PathLike
+from tvm_ext.hw import Hardware
+from tvm_ext.runtime.cost import Workload
+from tvm_ext.runtime.program import Program
+from tvm_ext.schedule.automatic import Scheduled, Scheduler
+from tvm_ext.schedule.database import choose, read_database
+from tvm_ext.schedule.fingerprint import fingerprint
+from tvm_ext.schedule.primitives.replaying import replay
+from tvm_ext.schedule.primitives.schedule import Schedule
+from tvm_ext.schedule.records import Record, UnusableRecordError
+
+
+@dataclass(frozen=True)
+class AsWritten:
+    """A function that has its own SRAM scopes, lowered."""
+
+    program: Program
+
+    @staticmethod
+    def of(func: Any, hw: Hardware) -> "AsWritten":
+        return AsWritten(link_alone(lower(func, hw), hw))
+
+    @cached_property
+    def cycles(self) -> int:
+        return Workload(self.program.streams, self.program.hw).cycles
+
+
+def build_alone(func: Any, hw: Hardware, database: PathLike | None = None) -> Scheduled | AsWritten:
+    def untuned() -> Scheduled | AsWritten:
+        return AsWritten.of(func, hw) if uses_sram(func) else Scheduler(func, hw).untuned()
+
+    def tuned(record: Record) -> Scheduled | AsWritten:
+        if "tiling" in record.choices:
+            return Scheduler(func, hw).tuned(record)
+        return AsWritten.of(replayed(func, record.trace), hw)
+
+    if database is None:
+        return untuned()
+    records = read_database(database)
+    return choose(records, records.winners(fingerprint(func), hw), tuned, untuned)
+
+
+def replayed(func: Any, trace: str | None) -> Any:
+    """The function that a stored trace makes of `func`."""
+    sch = Schedule(func)
+    try:
+        replay(trace, sch)
+    except (Error, RuntimeError, ValueError, TypeError, LookupError) as error:
+        raise UnusableRecordError(f"its trace cannot be replayed: {str(error).strip()}") from None
+    if not uses_sram(scheduled := prim_func_of(sch)):
+        raise UnusableRecordError("its trace puts nothing in SRAM")
+    return scheduled

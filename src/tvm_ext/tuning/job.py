@@ -1,0 +1,176 @@
+"""A tuning job: rounds in which each unfinished layer tries a batch."""
+
+import math
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from numbers import Integral
+
+import numpy as np
+
+from tvm_ext.errors import CompileError, InputError
+from tvm_ext.files import PathLike
+from tvm_ext.runtime.devices import DeviceLike
+from tvm_ext.schedule.database import check_path
+from tvm_ext.schedule.records import MODELLED
+from tvm_ext.schedule.standalone import AsWritten, replayed
+from tvm_ext.tuning import values
+from tvm_ext.tuning.journal import Journal
+from tvm_ext.tuning.layer import LayerSearch
+from tvm_ext.tuning.measuring import Stopwatch
+from tvm_ext.tuning.meter import Meter, Progress
+from tvm_ext.tuning.problem import Problem
+from tvm_ext.tuning.ranking import Lessons, Ranker
+from tvm_ext.tuning.report import TuningReport
+from tvm_ext.tuning.trial import WRONG_VALUES, Outcome, Trial
+from tvm_ext.tuning.workers import Failure, Workers, cluster
+from tvm_ext.tuning.workers.processes import Processes
+
+_LEAST_TRIALS = 8
+_MOST_OTHER_WORKLOADS = 100
+_LIMITS = {"trials": (1, 100_000), "seed": (0, 2**63 - 1), "workers": (1, 512)}
+_LONGEST_TIMEOUT = 10**7
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The options of `tvm_ext.tune` that do not depend on what is tuned."""
+
+    database: PathLike
+    trials: int = 200
+    seed: int = 0
+    device: DeviceLike = None
+    workers: int | None = None
+    scheduler: str | None = None
+    timeout: float = 120
+
+    def __post_init__(self) -> None:
+        check_path(self.database)
+        for name, (least, most) in _LIMITS.items():
+            value = getattr(self, name)
+            if (value, name) != (None, "workers") and not (
+                isinstance(value, Integral) and least <= int(value) <= most
+            ):
+                raise InputError(f"{name} is {value!r}. Give a whole number from {least} to {most:,}.")
+        if not isinstance(self.timeout, int | float) or not 0 < self.timeout <= _LONGEST_TIMEOUT:
+            raise InputError(f"the timeout is {self.timeout!r}. Give seconds, up to {_LONGEST_TIMEOUT:,}.")
+        if self.scheduler is not None and not (isinstance(self.scheduler, str) and self.scheduler.strip()):
+            raise InputError(f"the scheduler is {self.scheduler!r}. Give the address of a Dask scheduler.")
+        if self.scheduler is not None and self.workers is not None:
+            raise InputError(
+                "workers counts local processes, which a Dask scheduler replaces. Give only one."
+            )
+
+
+def tune_problems(problems: Sequence[Problem], settings: Settings, progress: Progress = None) -> TuningReport:
+    hw, device, timeout = problems[0].hw, settings.device, settings.timeout
+    stopwatch = None if device is None else Stopwatch(device, hw, timeout)
+    with ExitStack() as stack:
+        workers: Workers = Processes(settings.workers, timeout)
+        if settings.scheduler is not None:
+            workers = stack.enter_context(cluster.connect(settings.scheduler, timeout))
+        report = _Job(problems, settings, workers, stopwatch, progress).run()
+    if all(layer.error for layer in report.layers):
+        first = report.layers[0]
+        raise CompileError(f"cannot tune {first.name}, since no candidate of it works: {first.error}")
+    return report
+
+
+class _Job:
+    def __init__(
+        self,
+        problems: Sequence[Problem],
+        settings: Settings,
+        workers: Workers,
+        stopwatch: Stopwatch | None,
+        progress: Progress,
+    ) -> None:
+        self._settings, self._workers, self._stopwatch = settings, workers, stopwatch
+        self._measured = stopwatch.measured if stopwatch else MODELLED
+        self._journal = Journal(settings.database)
+        self._layers = [
+            LayerSearch(one, self._measured, self._journal, int(settings.seed)) for one in problems
+        ]
+        self._meter = Meter(self._layers, progress)
+
+    def run(self) -> TuningReport:
+        started = time.monotonic()
+        self._run_round([(layer, trial) for layer in self._layers for trial in layer.first_trials()])
+        self._share_budget()
+        self._settle()
+        earlier = self._other_workloads()
+        while True:
+            is_searching = any(layer.trials_done < layer.budget for layer in self._layers)
+            lessons = [*earlier, *(layer.lessons() for layer in self._layers)] if is_searching else []
+            ranker = Ranker(lessons, int(self._settings.seed))
+            batch = [(layer, trial) for layer in self._layers for trial in layer.next_trials(ranker)]
+            if not batch:
+                break
+            self._run_round(batch)
+            self._settle()
+        self._meter.finish()
+        results = tuple(layer.result() for layer in self._layers)
+        return TuningReport(
+            self._layers[0].problem.hw.name, self._measured, results, time.monotonic() - started
+        )
+
+    def _share_budget(self) -> None:
+        """The layer with most cycles to win gets all the trials, and the others a share in proportion."""
+
+        def to_win(layer: LayerSearch) -> float:
+            cycles = layer.untuned_cycles or 1
+            # The bound is that of one algorithm, so even a layer that has reached it may gain.
+            return layer.problem.uses * max(cycles - (layer.bound_cycles or 0), cycles / 20)
+
+        trials, most = int(self._settings.trials), max(map(to_win, self._layers))
+        for layer in self._layers:
+            share = max(math.ceil(trials * (to_win(layer) / most)), min(trials, _LEAST_TRIALS))
+            layer.budget = 0 if layer.error and not layer.problem.schedule else share
+
+    def _other_workloads(self) -> list[Lessons]:
+        """What the database teaches beyond this job's own layers, the latest first."""
+        own, groups = {layer.key for layer in self._layers}, list[Lessons]()
+        feature_set, width = self._layers[0].feature_set, self._layers[0].lessons().features.shape[1]
+        for key, trials in reversed(self._journal.database.trials.items()):
+            if not feature_set or len(groups) == _MOST_OTHER_WORKLOADS:
+                break
+            alike = [r for r in trials.values() if (r.feature_set, len(r.features)) == (feature_set, width)]
+            if key not in own and len(alike) > 1:
+                features = np.array([record.features for record in alike], np.float32)
+                groups.append(Lessons(features, np.array([record.cycles or math.inf for record in alike])))
+        return groups
+
+    def _run_round(self, batch: Sequence[tuple[LayerSearch, Trial]]) -> None:
+        trials = [replace(trial, for_device=self._stopwatch is not None) for _, trial in batch]
+        with closing(self._workers.run(trials)) as results:
+            for position, result in results:
+                layer, trial = batch[position]
+                if isinstance(result, Failure):
+                    result = Outcome(trial.choices, error=result.reason, is_mishap=True)
+                if self._stopwatch and result.cycles:
+                    _time_on_device(self._stopwatch, layer, result)
+                layer.finish(trial, result)
+                self._meter.count(trial)
+
+    def _settle(self) -> None:
+        self._journal.refresh()
+        for layer in self._layers:
+            layer.settle()
+        self._meter.recount()
+
+
+def _time_on_device(stopwatch: Stopwatch, layer: LayerSearch, outcome: Outcome) -> None:
+    """Replace the model's cycles. The values are compared too, since that costs nothing more."""
+    func, hw = layer.problem.func, layer.problem.hw
+    program = (
+        outcome.program or AsWritten.of(replayed(func, outcome.trace) if outcome.trace else func, hw).program
+    )
+    arguments, expected = values.random_arguments(func), outcome.expected or layer.expected
+    cycles = stopwatch.time(program, arguments)
+    if isinstance(cycles, str):
+        outcome.cycles, outcome.error, outcome.is_mishap = None, cycles, True
+    elif expected not in (None, values.checksum(arguments)):
+        outcome.cycles, outcome.error = None, f"on the device, {WRONG_VALUES}"
+    else:
+        outcome.cycles = cycles

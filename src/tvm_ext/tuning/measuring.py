@@ -1,0 +1,58 @@
+"""Timing candidates on a device. Workers only build them, so the device has one client."""
+
+import re
+
+from tvm_ext.errors import DeviceError, InputError
+from tvm_ext.hw import Hardware
+from tvm_ext.runtime.cost import Cost
+from tvm_ext.runtime.device import Device
+from tvm_ext.runtime.devices import shared_device
+from tvm_ext.runtime.kernel import Kernel
+from tvm_ext.runtime.layout import Array
+from tvm_ext.runtime.program import Program
+from tvm_ext.schedule.records import MODELLED
+
+_CLOCKED_RUNS = 3
+_SIMULATOR = re.compile(r"(.*/)?(sim|numpy)", re.IGNORECASE)
+
+
+class Stopwatch:
+    """A device given by name is opened again when a candidate takes it down."""
+
+    def __init__(self, device: Device | str, hw: Hardware, timeout: float) -> None:
+        self._choice, self._hw, self._timeout = device, hw, timeout
+        self._device = shared_device(device, hw)
+        if self._device.hw != hw:
+            raise InputError(
+                f"device {self._device.name} is {self._device.hw.name}, and the tuning is for {hw.name}. "
+                "Pass hw=device.hw."
+            )
+        # A simulator has no time of its own: it gives the values, and the timing model gives the cycles.
+        name = device.partition("?")[0] if isinstance(device, str) else device.name
+        self.measured = MODELLED if _SIMULATOR.fullmatch(self._device.name) else name.strip()
+
+    def time(self, program: Program, arguments: list[Array]) -> int | str:
+        """The cycles, or why there are none. `arguments` are left as one run leaves them."""
+        for _ in range(2):
+            try:
+                return self._time(Kernel(program, self._device), arguments)
+            except DeviceError as error:
+                reason = str(error)
+            if not self._device.closed:
+                break
+            # The connection may have been at fault, so the candidate gets a second try.
+            self._device = shared_device(self._choice, self._hw)
+            if self._device.closed:
+                raise DeviceError(f"{reason} Finished trials are kept, and the same job will resume.")
+        return reason
+
+    def _time(self, kernel: Kernel, arguments: list[Array]) -> int:
+        def run(arrays: list[Array]) -> Cost:
+            return kernel(*arrays, timeout=self._timeout)
+
+        spare = [argument.copy() for argument in arguments]
+        cost = run(arguments)
+        if cost.cycles_measured or self.measured == MODELLED:
+            return cost.cycles
+        seconds = min(cost.seconds, *(run(spare).seconds for _ in range(_CLOCKED_RUNS - 1)))
+        return max(round(seconds * self._hw.core.clock_mhz * 1e6), 1)

@@ -1,0 +1,126 @@
+"""What a tuning job tells its user: its status while it runs, and its report at the end."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
+
+from tvm_ext.files import PathLike
+from tvm_ext.hw.disassembler import printable
+from tvm_ext.runtime.profiler.table import align
+from tvm_ext.schedule.records import MODELLED, Choices
+from tvm_ext.tuning.plot import save_convergence
+
+_FORMAT_VERSION = 1
+_HEADINGS = ("layer", "uses", "trials", "failed", "untuned", "tuned", "bound", "gain")
+_LONGEST_NAME = 44
+
+
+class Status(NamedTuple):
+    """Cycles are summed over the layers. `trials_planned` is 0 until each has been timed untuned."""
+
+    trials_done: int
+    trials_planned: int
+    best_cycles: int
+    untuned_cycles: int
+    seconds_left: float | None
+
+
+@dataclass(frozen=True)
+class LayerResult:
+    name: str
+    uses: int
+    untuned_cycles: int | None
+    """None if no rule takes the function."""
+    best_cycles: int | None
+    """Of the space that was searched. The best of a user's schedule can be slower than the rule's choice."""
+    bound_cycles: int | None
+    choices: Choices | None
+    history: tuple[int | None, ...]
+    """The cycles of each trial in the database, in order; None for one that failed."""
+    failures: tuple[str, ...]
+    error: str | None
+    """Why the layer is not tuned."""
+
+    @property
+    def tuned_cycles(self) -> int | None:
+        """Of what is built with the database."""
+        return min(filter(None, (self.untuned_cycles, self.best_cycles)), default=None)
+
+
+@dataclass(frozen=True)
+class TuningReport:
+    """Print it for a table. Each layer is timed alone, and totals count it as often as it is used."""
+
+    hardware: str
+    measured: str
+    layers: tuple[LayerResult, ...]
+    seconds: float
+
+    @property
+    def untuned_cycles(self) -> int:
+        return sum(layer.uses * (layer.untuned_cycles or 0) for layer in self.layers)
+
+    @property
+    def tuned_cycles(self) -> int:
+        return sum(layer.uses * (layer.tuned_cycles or 0) for layer in self.layers)
+
+    @property
+    def bound_cycles(self) -> int:
+        return sum(layer.uses * (layer.bound_cycles or 0) for layer in self.layers)
+
+    @property
+    def trials(self) -> int:
+        return sum(len(layer.history) for layer in self.layers)
+
+    def plot(self, path: PathLike) -> None:
+        """Save a picture of how the best so far fell with the trials, as .png, .svg or .pdf."""
+        curves = [
+            (_label(layer.name), layer.history, layer.untuned_cycles, layer.bound_cycles)
+            for layer in sorted(self.layers, key=lambda layer: -len(layer.history))
+            if layer.best_cycles
+        ]
+        save_convergence(path, f"{self.hardware}, {self._basis}", curves)
+
+    def to_dict(self) -> dict[str, Any]:
+        totals = {n: getattr(self, n) for n in ("trials", "untuned_cycles", "tuned_cycles", "bound_cycles")}
+        layers = [asdict(layer) | {"tuned_cycles": layer.tuned_cycles} for layer in self.layers]
+        return {"format_version": _FORMAT_VERSION, **asdict(self), **totals, "layers": layers}
+
+    def __str__(self) -> str:
+        rows: list[Sequence[str]] = [_HEADINGS]
+        for layer in self.layers:
+            counts = map(str, (layer.uses, len(layer.history), len(layer.failures)))
+            rows.append((_label(layer.name), *counts, *_cycle_cells(layer)))
+        if len(self.layers) > 1:
+            failed = sum(len(layer.failures) for layer in self.layers)
+            rows.append(("total", "", str(self.trials), str(failed), *_cycle_cells(self)))
+        bound = "" if self.measured == MODELLED else ", and the bound is modelled"
+        heading = f"Cycles of each layer alone on {self.hardware} are {self._basis}{bound}.\n"
+        notes = [
+            printable(f"{_label(layer.name)}: {note}") for layer in self.layers if (note := _note(layer))
+        ]
+        return "\n".join([heading, *align(rows, "<>>>>>>>"), *[""] * bool(notes), *notes])
+
+    @property
+    def _basis(self) -> str:
+        return "modelled" if self.measured == MODELLED else f"measured on {printable(self.measured)}"
+
+
+def _cycle_cells(figures: LayerResult | TuningReport) -> list[str]:
+    untuned, tuned = figures.untuned_cycles, figures.tuned_cycles
+    cells = [f"{cycles:,}" if cycles else "-" for cycles in (untuned, tuned, figures.bound_cycles)]
+    return [*cells, f"{1 - tuned / untuned:.1%}" if tuned and untuned else "-"]
+
+
+def _note(layer: LayerResult) -> str | None:
+    if layer.error:
+        return f"not tuned, because {layer.error}"
+    if layer.best_cycles != layer.tuned_cycles:
+        return f"the best candidate takes {layer.best_cycles:,} cycles, so the untuned schedule stays."
+    return f"the first failure was: {layer.failures[0]}" if layer.failures else None
+
+
+def _label(name: str) -> str:
+    """Exporters put the part that tells layers apart last."""
+    name = printable(name)
+    return name if len(name) <= _LONGEST_NAME else "..." + name[3 - _LONGEST_NAME :]

@@ -1,0 +1,28 @@
+"""Running work that may fail, hang or crash, so that whoever asked for it goes on."""
+
+from collections.abc import Callable, Generator, Sequence
+from typing import NamedTuple, Protocol, TypeVar
+
+from tvm_ext.errors import Error
+
+Result = TypeVar("Result")
+_LONGEST_MESSAGE = 400
+
+
+class Failure(NamedTuple):
+    reason: str
+
+
+class Workers(Protocol):
+    def run(
+        self, calls: Sequence[Callable[[], Result]]
+    ) -> Generator[tuple[int, Result | Failure], None, None]:
+        """The position and the result of each call, as they end. Closing the generator stops the rest."""
+
+
+def describe(error: BaseException) -> str:
+    """One line for a record."""
+    text = " ".join(str(error).split())
+    if len(text) > _LONGEST_MESSAGE:  # TVM puts the cause after a listing, and we put it before.
+        text = f"{text[: _LONGEST_MESSAGE // 2]} ... {text[-_LONGEST_MESSAGE // 2 :]}"
+    return text if isinstance(error, Error) else f"{type(error).__name__}: {text}"

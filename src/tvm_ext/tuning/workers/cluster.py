@@ -1,0 +1,84 @@
+"""The same calls on a Dask cluster."""
+
+import pickle
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from tvm_ext.errors import Error, InputError, InstallError
+from tvm_ext.tuning.workers import Failure, Result, describe
+from tvm_ext.tuning.workers.processes import Processes
+
+_CONNECT_SECONDS = 10
+
+
+@contextmanager
+def connect(address: str, timeout: float) -> Iterator["Cluster"]:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InstallError("tuning on a cluster needs Dask. Run: pip install 'tvm-ext[dask]'") from None
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"cannot reach a Dask scheduler at {address!r}: {describe(error)}. "
+            "Give the address that `dask scheduler` prints, such as tcp://127.0.0.1:8786."
+        ) from None
+    try:
+        try:
+            client.wait_for_workers(1, timeout)
+        except TimeoutError:
+            raise InputError(
+                f"the Dask scheduler at {address} got no worker in {timeout:g} s. "
+                "Start one with `dask worker`."
+            ) from None
+        yield Cluster(client, address, timeout)
+    finally:
+        client.close()
+
+
+class Cluster:
+    """Dask moves the calls of a lost worker to the others."""
+
+    def __init__(self, client: Any, address: str, timeout: float) -> None:
+        self._client, self._address, self._timeout = client, address, timeout
+
+    def run(
+        self, calls: Sequence[Callable[[], Result]]
+    ) -> Generator[tuple[int, Result | Failure], None, None]:
+        import cloudpickle
+        from distributed import KilledWorker, as_completed
+
+        try:
+            payloads = [cloudpickle.dumps(call) for call in calls]
+        except Exception as error:
+            raise InputError(
+                f"cannot send the schedule function to the cluster: {describe(error)}. "
+                "Let it refer only to values that can be pickled."
+            ) from None
+        futures: dict[Any, int] = {}
+        try:
+            for position, payload in enumerate(payloads):
+                futures[self._client.submit(_run_apart, payload, self._timeout, pure=False)] = position
+            for future in as_completed(list(futures), loop=self._client.loop):
+                try:
+                    result = future.result()
+                except KilledWorker:
+                    result = Failure("each Dask worker that took it died")
+                yield futures.pop(future), result
+        except (Exception, CancelledError) as error:
+            raise Error(
+                f"the cluster at {self._address} failed: {describe(error)}. Finished trials are kept. Check "
+                "that it runs, and that its workers have this tvm_ext and the schedule function's module."
+            ) from None
+        finally:
+            with suppress(Exception):
+                self._client.cancel(list(futures))
+
+
+def _run_apart(payload: bytes, timeout: float) -> object:
+    """Dask cannot stop a thread that hangs, so the call gets a process of its own here too."""
+    ((_, result),) = Processes(1, timeout).run([pickle.loads(payload)])
+    return result

@@ -1,0 +1,103 @@
+"""A forked process for each call.
+
+A crash or a leak in one candidate cannot reach the next. A fork costs milliseconds where a new interpreter
+costs seconds, takes any function, and needs no `__main__` guard in the user's script.
+"""
+
+import faulthandler
+import gc
+import os
+import signal
+import threading
+import warnings
+from collections.abc import Callable, Generator, Sequence
+from multiprocessing.connection import Connection, Pipe, wait
+from typing import Any, NoReturn
+
+from tvm_ext.errors import Error
+from tvm_ext.tuning.workers import Failure, Result, describe
+
+_forking = threading.Lock()
+"""No child may inherit another's end of a pipe, or that one's death would go unnoticed."""
+
+
+class Processes:
+    """At most `count` at once, each for at most `timeout` seconds."""
+
+    def __init__(self, count: int | None, timeout: float) -> None:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        self._count, self._timeout = count or cores or 1, timeout
+
+    def run(
+        self, calls: Sequence[Callable[[], Result]]
+    ) -> Generator[tuple[int, Result | Failure], None, None]:
+        waiting = list(enumerate(calls))[::-1]
+        running: dict[Any, tuple[int, int]] = {}
+        try:
+            while waiting or running:
+                while waiting and len(running) < self._count:
+                    position, call = waiting.pop()
+                    pipe, pid = self._start(call)
+                    running[pipe] = position, pid
+                for ready in wait(list(running)):
+                    position, pid = running.pop(ready)
+                    yield position, self._collect(ready, pid)
+        finally:
+            for pipe, (_, pid) in running.items():
+                _end(pipe, pid)
+
+    def _start(self, call: Callable[[], object]) -> tuple[Any, int]:
+        try:
+            with _forking, warnings.catch_warnings():
+                warnings.simplefilter(
+                    "ignore", DeprecationWarning
+                )  # Of threads, which the child never needs.
+                reader, writer = Pipe(duplex=False)
+                with writer:
+                    if (pid := os.fork()) == 0:
+                        _work(call, reader, writer, self._timeout)
+        except OSError as error:
+            raise Error(f"cannot start a worker: {error.strerror}. Tune with fewer workers.") from None
+        return reader, pid
+
+    def _collect(self, pipe: Any, pid: int) -> Any:
+        try:
+            return pipe.recv()
+        except (EOFError, OSError):
+            pass
+        finally:
+            status = _end(pipe, pid)
+        if status == -signal.SIGALRM:
+            return Failure(f"it was stopped at the timeout of {self._timeout:g} s")
+        cause = f"status {status}" if status >= 0 else f"signal {-status}, {signal.strsignal(-status)}"
+        return Failure(f"its worker died ({cause})")
+
+
+def _work(call: Callable[[], object], reader: Connection, writer: Connection, timeout: float) -> NoReturn:
+    status = 1
+    try:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is no fault of the candidate.
+        # The kernel ends this process, also one that is stuck in C++ or whose parent has been killed.
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.setitimer(signal.ITIMER_REAL, timeout)
+        faulthandler.disable()
+        gc.freeze()  # The parent's garbage, such as an open device, is the parent's to close.
+        reader.close()
+        try:
+            result = call()
+        except Exception as error:
+            result = Failure(describe(error))
+        signal.setitimer(signal.ITIMER_REAL, 0)  # The parent may be busy with a device for a long time.
+        writer.send(result)
+        status = 0
+    except SystemExit as stop:
+        status = stop.code if isinstance(stop.code, int) else 1
+    finally:
+        os._exit(status)
+
+
+def _end(pipe: Connection, pid: int) -> int:
+    """The child's exit code. One that is dying already keeps its own."""
+    pipe.close()
+    os.kill(pid, signal.SIGKILL)
+    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
