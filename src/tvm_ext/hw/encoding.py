@@ -1,6 +1,7 @@
 """Instructions and uops to bytes and back, a whole stream at a time."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 import numpy.typing as npt
@@ -15,6 +16,8 @@ Decoded = npt.NDArray[np.void]
 """A stream as a structured array, with one int64 column for each field of `Instruction`."""
 
 DECODED = np.dtype([(name, np.int64) for name in Instruction._fields])
+
+_COLUMNS = {name: column for column, name in enumerate(Instruction._fields)}
 
 
 def encode(instructions: Sequence[Instruction] | Decoded, geometry: Geometry) -> Bytes:
@@ -41,14 +44,15 @@ def decode(data: Bytes | bytes, geometry: Geometry) -> Decoded:
     flat = np.frombuffer(data, np.uint8) if isinstance(data, bytes) else np.ascontiguousarray(data).ravel()
     if flat.size % INSTRUCTION_BYTES:
         raise EncodingError(f"{flat.size} bytes are not a whole number of 16-byte instructions.")
-    words = flat.view("<u8").reshape(-1, 2)
-    stream = np.zeros(len(words), DECODED)
-    opcodes = _extract(words[:, 0], geometry.fields.common["opcode"])
-    for opcode in np.unique(opcodes).tolist():
-        rows = np.flatnonzero(opcodes == opcode)
-        chosen = words[rows]
-        for name, field in geometry.fields.format_of(opcode).items():
-            stream[name][rows] = _extract(chosen[:, field.first_bit // 64], field)
+    words = flat.view("<i8").reshape(-1, 2)
+    table = np.zeros((len(words), len(Instruction._fields)), np.int64)
+    opcodes = _extract(words, (geometry.fields.common["opcode"],))[:, 0]
+    for opcode in np.flatnonzero(np.bincount(opcodes)).tolist():
+        rows, fields = np.flatnonzero(opcodes == opcode), geometry.fields.format_of(opcode)
+        table[rows[:, None], [_COLUMNS[name] for name in fields]] = _extract(
+            words[rows], tuple(fields.values())
+        )
+    stream = table.view(DECODED).reshape(-1)
     if geometry.isa == "0.0.1":
         stream["memory_type"][(opcodes == Opcode.STORE) & (stream["memory_type"] == 0)] = Memory.OUT
     return stream
@@ -80,8 +84,7 @@ def encode_uops(uops: npt.ArrayLike, geometry: Geometry) -> npt.NDArray[np.uint3
 
 def decode_uops(words: npt.NDArray[np.uint32], geometry: Geometry) -> npt.NDArray[np.int64]:
     """Return rows of (dst, src, wgt)."""
-    wide = words.astype(np.uint64)
-    return np.stack([_extract(wide, field) for field in geometry.fields.uop.values()], axis=-1)
+    return _extract(words.astype(np.int64)[..., None], tuple(geometry.fields.uop.values()))
 
 
 def _fit(
@@ -100,6 +103,14 @@ def _fit(
     return (values & ((1 << field.width) - 1)).astype(np.uint64)
 
 
-def _extract(words: npt.NDArray[np.uint64], field: Field) -> npt.NDArray[np.int64]:
-    values = ((words >> np.uint64(field.first_bit % 64)) & np.uint64((1 << field.width) - 1)).astype(np.int64)
-    return np.where(values > field.highest, values - (1 << field.width), values) if field.signed else values
+def _extract(words: npt.NDArray[np.int64], fields: tuple[Field, ...]) -> npt.NDArray[np.int64]:
+    """Turn the last axis from 64-bit words into fields."""
+    word, shift, mask, lowest = _positions(fields)
+    values: npt.NDArray[np.int64] = (((words[..., word] >> shift) - lowest) & mask) + lowest
+    return values
+
+
+@lru_cache(64)
+def _positions(fields: tuple[Field, ...]) -> npt.NDArray[np.int64]:
+    rows = [(*divmod(field.first_bit, 64), (1 << field.width) - 1, field.lowest) for field in fields]
+    return np.array(rows, np.int64).T

@@ -1,6 +1,7 @@
 """What the two engines have in common: their interface, their result and their state at power-up."""
 
 import hashlib
+from functools import cache
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -40,5 +41,9 @@ class Engine(Protocol):
 def power_up(geometry: Geometry, memory: Memory) -> Bytes:
     """An SRAM's first contents: always the same, but not zeros, which would hide a missing load."""
     size = geometry.depth(memory) * geometry.element_bytes(memory)
-    junk = hashlib.shake_128(memory.name.encode()).digest(min(size, _JUNK_PERIOD))
-    return np.resize(np.frombuffer(junk, np.uint8), size)
+    return np.resize(_junk(memory), size)
+
+
+@cache
+def _junk(memory: Memory) -> Bytes:
+    return np.frombuffer(hashlib.shake_128(memory.name.encode()).digest(_JUNK_PERIOD), np.uint8)
