@@ -69,11 +69,17 @@ def test_each_kind_of_failure_is_status_1(cli, save, launch):
             launch, Instruction(Opcode.STORE, 0, 0, 0, 0, Memory.OUT, 0, address // 16, 2, 1, 96), FINISH
         ),
         "deadlock: compute waits": with_stream(launch, FINISH._replace(pop_prev=1)),
-        "timed out": with_stream(launch, endless, FINISH),
+        "not started, because it would take 21,988 s": with_stream(launch, endless, FINISH),
     }
     for message, recording in failures.items():
-        status, out, _ = cli("replay", save(recording), "--timeout", 0.05 if message == "timed out" else 60)
+        status, out, _ = cli("replay", save(recording), "--timeout", 60)
         assert (status, "FAILED" in out, message in out) == (1, True, True), out
+
+
+def test_a_run_that_passes_the_timeout_fails(cli, save, launch):
+    path = save(with_stream(launch, *[Instruction(Opcode.LOAD)] * 2000, FINISH))
+    status, out, _ = cli("replay", path, "--device", "numpy", "--timeout", 1e-4)
+    assert (status, "timed out" in out) == (1, True), out
 
 
 def test_the_core_comes_from_the_option_and_the_geometry_from_the_file(cli, save):

@@ -20,6 +20,7 @@ from tvm_ext.runtime.relocation import alignment_bytes
 __all__ = ["Replay", "replay"]
 
 _MOST_MISMATCHES = 8
+_HOPELESS_TIMEOUTS = 20  # The native simulator can outrun the modelled core, but seldom by this much.
 
 
 class Replay(NamedTuple):
@@ -41,12 +42,20 @@ def replay(recording: Recording, device: Device, *, repeat: int = 1, timeout: fl
     _check_arguments(recording, device, repeat, timeout)
     stream = decode(recording.instructions, device.hw.geometry)
     image = _Image(recording, stream, device.hw)
+    modelled = _modelled_cycles(stream, device.hw)
     if image.stray is not None:
         problem = f"instruction {image.stray} addresses DRAM that no one recorded segment holds"
-        return Replay((problem,), _modelled_cycles(stream, device.hw))
+        return Replay((problem,), modelled)
+    seconds = (modelled or 0) / device.hw.core.clock_mhz / 1e6
+    if timeout is not None and seconds > _HOPELESS_TIMEOUTS * timeout:
+        problem = (
+            f"it was not started, because it would take {seconds:,.0f} s (modelled) and the timeout is "
+            f"{timeout:g} s. Check its loop counts, or raise the timeout."
+        )
+        return Replay((problem,), modelled)
     launches, problems = _execute(image, device, repeat, timeout)
     counted = [launch.cycles for launch in launches if launch.cycles is not None]
-    cycles = min(counted) if counted else _modelled_cycles(stream, device.hw)
+    cycles = min(counted) if counted else modelled
     return Replay(problems, cycles, bool(counted), min((launch.seconds for launch in launches), default=None))
 
 
