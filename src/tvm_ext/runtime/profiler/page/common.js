@@ -26,7 +26,8 @@ const gigaOps = (macsPerCycle) => (2 * macsPerCycle * figures.clock_mhz) / 1000;
 
 function bytes(size) {
   const power = clamp(Math.floor(Math.log2(size) / 10), 0, 3);
-  return `${brief(size / 1024 ** power)} ${["B", "KiB", "MiB", "GiB"][power]}`;
+  const scaled = size / 1024 ** power;
+  return `${(scaled >= 100 ? whole : brief)(scaled)} ${["B", "KiB", "MiB", "GiB"][power]}`;
 }
 
 function duration(cycles) {

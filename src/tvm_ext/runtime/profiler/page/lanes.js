@@ -13,6 +13,7 @@ const OPERATIONS = [
 ];
 const MODULES = ["load", "compute", "store"];
 const NARROWEST_BOX = 3;
+const CROWDED_COLUMN = 5;
 
 const kindOfString = slices.strings.map((name) => {
   const kind = OPERATIONS.findLastIndex(({ label }) => name.startsWith(label));
@@ -101,24 +102,32 @@ class Surface {
     this.pen.fillText(width > room ? `…${string.slice(-fitting)}` : string, x, y);
   }
 
-  /** Slices too narrow for a box share pixel columns, each filled as far as its time is. */
+  /** Slices too narrow for a box share columns, each filled as far as its time is. */
   lane(lane, top, height) {
-    const shares = OPERATIONS.map(() => new Float32Array(Math.ceil(this.right) + 1));
+    const visible = slicesBetween(lane, this.from, this.to);
+    // In a crowd, columns of one pixel would beat against the period of the tiles.
+    const crowded = visible.length * NARROWEST_BOX > this.right - this.left;
+    const count = Math.ceil((this.right - this.left) / (crowded ? CROWDED_COLUMN : 1));
+    const width = (this.right - this.left) / count;
+    const shares = OPERATIONS.map(() => new Float32Array(Math.max(count, 0) + 1));
     this.box("track", this.left, top, this.right - this.left, height);
-    for (const slice of slicesBetween(lane, this.from, this.to)) {
+    for (const slice of visible) {
       const [start, end] = [this.visibleX(slices.start[slice]), this.visibleX(slices.end[slice])];
-      if (end - start >= NARROWEST_BOX) {
+      if (end - start >= NARROWEST_BOX * (crowded ? CROWDED_COLUMN : 1)) {
         this.slice(slice, start, top, end - start, height);
         continue;
       }
-      for (let x = Math.floor(start); x < end; x++) {
-        shares[kindOf(slice)][x] += Math.min(end, x + 1) - Math.max(start, x);
+      const [first, last] = [(start - this.left) / width, (end - this.left) / width];
+      for (let column = Math.floor(first); column < last; column++) {
+        shares[kindOf(slice)][column] += Math.min(last, column + 1) - Math.max(first, column);
       }
     }
-    for (let x = this.left; x < this.right; x++) {
+    for (let column = 0; column < count; column++) {
+      const [x, next] = [column, column + 1].map((edge) => Math.round(this.left + edge * width));
       let y = top + height;
       shares.forEach((share, kind) => {
-        if (share[x]) this.box(OPERATIONS[kind].colour, x, (y -= share[x] * height), 1, share[x] * height);
+        const filled = share[column] * height;
+        if (filled) this.box(OPERATIONS[kind].colour, x, (y -= filled), next - x, filled);
       });
     }
   }

@@ -177,7 +177,7 @@ function drawBands(surface) {
   for (let at = firstAfter(bands, surface.from, ({ end }) => end); bands[at]?.start < surface.to; at++) {
     const [start, end] = [surface.visibleX(bands[at].start), surface.visibleX(bands[at].end)];
     if (end - start < NARROWEST_BOX) continue;
-    surface.box("line", start, BAND.top, end - start - 1, BAND.height, 3);
+    surface.box(at % 2 ? "launch" : "line", start, BAND.top, end - start - 1, BAND.height, 3);
     surface.text("ink", bands[at].name, start + 5, middle, end - start - 9);
   }
 }
