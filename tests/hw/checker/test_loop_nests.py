@@ -151,3 +151,11 @@ def test_known_amounts_of_a_shift_by_a_tensor(amount, imm, wrong_on):
             {"shift_range"} if hw in wrong_on else set()
         )
         assert not findings(filled(clamp, shift, uop_count=2), hw, **memory)
+
+
+def test_amounts_are_followed_through_padding():
+    amounts = load(Memory.ACC, 8, 1, y_pad_0=1, x_pad_0=2, x_pad_1=1)
+    shift = alu(AluOp.SHR, use_imm=0, iter_in=8, dst_factor_in=1, src_factor_in=1)
+    stream = [load_uops(), load(Memory.ACC, 0, 8), amounts, shift, finish()]
+    (finding,) = findings(stream, "fsim", uops=[(0, 8, 0)], data=[40])
+    assert "amounts in ACC[14] that" in finding.message

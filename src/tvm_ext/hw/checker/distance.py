@@ -3,6 +3,8 @@
 from functools import lru_cache
 from typing import NamedTuple
 
+import numpy as np
+
 from tvm_ext.hw.checker.entries import sweep
 from tvm_ext.hw.token_graph import Indices
 
@@ -39,8 +41,8 @@ def find_reuse(written: Operand, read: Operand, outer: int, inner: int, least_di
 def _find_member(values: Indices, lowest: int, members: int) -> int:
     """The position of a value that is in a bit set which counts from `lowest`, or -1."""
     if members == 1 and len(values) > _SHORT_LIST:
-        return (values == lowest).tobytes().find(1)
-    listed = values.tolist()
+        return np.equal(values, lowest).tobytes().find(1)
+    listed: list[int] = values.tolist()
     for value in set(listed):
         if value >= lowest and members >> (value - lowest) & 1:
             return listed.index(value)

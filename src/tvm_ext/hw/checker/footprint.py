@@ -60,7 +60,7 @@ class Footprints:
         self._core = hw.core
         self._indexed = {
             kind: [(memory, hw.geometry.depth(memory)) for memory in _indexed_memories(*kind, hw.core)]
-            for kind in product((False, True), repeat=2)
+            for kind in product((False, True), (False, True))
         }
         self._behaviour, self._uops = BEHAVIOURS[hw.core.design], _UopReader(hw.geometry)
         self.of = lru_cache(_FOOTPRINTS_KEPT)(self._work_out)

@@ -33,9 +33,10 @@ class ShiftAmounts:
         if data is None:
             return
         lanes = np.ascontiguousarray(data).view("<i4" if load.memory_type == Memory.ACC else "i1")
-        pads = ((load.y_pad_0, load.y_pad_1), (load.x_pad_0, load.x_pad_1))
+        outside = np.zeros((load.y_pad_0 + load.y_size, load.x_pad_0 + load.x_size + load.x_pad_1), bool)
+        unpadded = outside[load.y_pad_0 :, load.x_pad_0 : load.x_pad_0 + load.x_size]
         for lowest, highest in self._outside:
-            outside = np.pad(((lanes < lowest) | (lanes > highest)).any(axis=-1), pads)
+            ((lanes < lowest) | (lanes > highest)).any(axis=-1, out=unpadded)
             self._outside[lowest, highest] |= entries.from_flags(outside.ravel()) << load.sram_base
 
     def check(self, index: int, shift: Instruction, amounts: Entries) -> None:
