@@ -7,16 +7,16 @@ import time
 
 import numpy as np
 
-from tvm_ext.hw import PRESETS, AluOp, Memory, Module, work
+from tvm_ext.hw import PRESETS, AluOp, Instruction, Memory, Module, Opcode, work
 from tvm_ext.hw.checker import check
-from tvm_ext.hw.encoding import decode
+from tvm_ext.hw.encoding import decode, encode_uops, tabulate
 from tvm_ext.hw.timing import estimate
 from tvm_ext.runtime.assembler import Assembler, Loop
 
 HW = PRESETS["pynq"]
 LOAD, COMPUTE, STORE = Module
 TAPS = np.array([(row * 8, row * 10 + tap, tap) for tap in range(9) for row in range(8)])
-WEIGHTS_ADDRESS, IMAGE_ADDRESS, END_ADDRESS = 1 << 24, 1 << 25, 1 << 30
+WEIGHTS_ADDRESS, IMAGE_ADDRESS, END_ADDRESS = 1 << 26, 1 << 27, 1 << 30
 TILE_ELEMENTS = 1024
 REPEATS = 3
 
@@ -45,7 +45,31 @@ def tiled_stream(tiles, shapes):
         assembler.push(STORE, COMPUTE)
     for sender, receiver in ((STORE, COMPUTE), (COMPUTE, LOAD)) * 2:
         assembler.pop(sender, receiver)
-    return assembler.finish()
+    stream = assembler.finish()
+    return decode(stream.instructions, HW.geometry), stream.uops
+
+
+def unrolled_stream(gemms, length):
+    """Each GEMM has a uop list of its own and no loops, so no work can be shared or folded."""
+    rows = np.random.default_rng(0).integers(length, size=(gemms * length, 3))
+    rows[:, 0] = np.arange(len(rows)) % (length // 4)
+    instructions = [
+        Instruction(
+            Opcode.LOAD,
+            memory_type=memory,
+            dram_base=WEIGHTS_ADDRESS // HW.geometry.element_bytes(memory),
+            y_size=1,
+            x_size=length,
+            **flag,
+        )
+        for memory, flag in ((Memory.INP, {}), (Memory.WGT, {"push_next": 1}), (Memory.ACC, {"pop_prev": 1}))
+    ]
+    for first in range(0, len(rows), length):
+        instructions += [
+            Instruction(Opcode.LOAD, memory_type=Memory.UOP, dram_base=first, y_size=1, x_size=length),
+            Instruction(Opcode.GEMM, uop_end=length, iter_out=1, iter_in=1),
+        ]
+    return tabulate([*instructions, Instruction(Opcode.FINISH)]), encode_uops(rows, HW.geometry)
 
 
 def add_products(assembler, uops, acc, dram, half):
@@ -67,18 +91,24 @@ def fastest_ms(function, *arguments):
 
 
 def main():
-    print(f"{'uop kernels':13} {'instructions':>12} {'steps':>12} {'check ms':>9} {'estimate ms':>12}")
-    for tiles, shapes in ((66, 2), (1333, 2), (13333, 2), (1111, 1111)):
-        stream = tiled_stream(tiles, shapes)
-        decoded, uops = decode(stream.instructions, HW.geometry), stream.uops.view(np.uint8)
-        segments = [(0, uops.size), (WEIGHTS_ADDRESS, END_ADDRESS - WEIGHTS_ADDRESS)]
-        arguments = (decoded, HW, {0: uops}, segments)
+    streams = {
+        "small": lambda: tiled_stream(66, 2),
+        "repeated kernels": lambda: tiled_stream(1333, 2),
+        "ten times longer": lambda: tiled_stream(13333, 2),
+        "all different": lambda: tiled_stream(1300, 1300),
+        "nothing but new uops": lambda: unrolled_stream(10_000, 1000),
+    }
+    print(f"{'stream':20} {'instructions':>12} {'steps':>12} {'check ms':>9} {'estimate ms':>12}")
+    for name, make in streams.items():
+        decoded, uops = make()
+        segments = [(0, uops.nbytes), (WEIGHTS_ADDRESS, END_ADDRESS - WEIGHTS_ADDRESS)]
+        arguments = (decoded, HW, {0: uops.view(np.uint8)}, segments)
         assert not (findings := check(*arguments)), findings[0]
         print(
-            f"{'all different' if shapes == tiles else 'repeated':13} {len(decoded):12,} "
-            f"{work.steps(decoded).sum():12,} {fastest_ms(check, *arguments):9.1f} "
-            f"{fastest_ms(estimate, decoded, HW):12.1f}"
+            f"{name:20} {len(decoded):12,} {work.steps(decoded).sum():12,} "
+            f"{fastest_ms(check, *arguments):9.1f} {fastest_ms(estimate, decoded, HW):12.1f}"
         )
+    print("target: under 1000 ms for 20,000 instructions and 10,000,000 steps, and linear beyond")
 
 
 if __name__ == "__main__":

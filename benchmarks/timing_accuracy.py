@@ -63,9 +63,10 @@ def tensor_bytes(shape):
     return inputs + outputs + shape["cin"] // shape["groups"] * shape["cout"] * np.prod(shape["kernel"])
 
 
-def summarise(title, errors):
+def summarise(title, errors, target="none"):
     sizes = np.abs(list(errors))
-    print(f"{title:44} {len(sizes):3} files   median {np.median(sizes):6.2%}   worst {sizes.max():6.2%}")
+    figures = f"median {np.median(sizes):6.2%}   worst {sizes.max():6.2%}"
+    print(f"{title:44} {len(sizes):3} files   {figures}   target: {target}")
 
 
 def main():
@@ -77,8 +78,8 @@ def main():
         board_errors.setdefault(entry["hardware"], []).append(error)
         print(f"{entry['name']:24} {modelled:12.3f} {entry['board_ms']:9.3f} {error:+7.1%}")
     print()
-    summarise("pynq against the reference model", reference_errors(reference).values())
-    summarise("chisel against its RTL, over 10,000 cycles", chisel_errors(reference).values())
+    summarise("pynq against the reference model", reference_errors(reference).values(), "0.1%")
+    summarise("chisel against its RTL, over 10,000 cycles", chisel_errors(reference).values(), "3%, 10%")
     for geometry, errors in board_errors.items():
         summarise(f"pynq {geometry} against upstream's board", errors)
 
