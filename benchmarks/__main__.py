@@ -1,0 +1,31 @@
+"""Run every benchmark in turn, each in a process of its own."""
+
+import subprocess
+import sys
+
+BENCHMARKS = (
+    "layers",
+    "unseen",
+    "scaling",
+    "models",
+    "tuning",
+    "blas",
+    "runtime",
+    "simulator",
+    "checker",
+    "timing_accuracy",
+    "rtl",
+)
+
+
+def main():
+    failed = []
+    for name in BENCHMARKS:
+        print(f"\n== python -m benchmarks.{name}", flush=True)
+        if subprocess.run([sys.executable, "-m", f"benchmarks.{name}"]).returncode:
+            failed.append(name)
+    sys.exit(f"failed: {', '.join(failed)}" if failed else 0)
+
+
+if __name__ == "__main__":
+    main()
