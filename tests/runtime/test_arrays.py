@@ -6,6 +6,8 @@ import pytest
 from tests.runtime.programs import dense, dense_case, dense_result, noise
 from tvm_ext.errors import DeviceError, InputError
 from tvm_ext.runtime import Kernel, open_device
+from tvm_ext.runtime.constant import Constant
+from tvm_ext.runtime.layout import Transpose
 from tvm_ext.runtime.program import HostStep
 
 
@@ -100,3 +102,43 @@ def test_a_copy_neither_broadcasts_nor_casts(device):
         array.copy_from(noise(3))
     with pytest.raises(InputError, match="dtype int32"):
         array.copy_from(noise((2, 3), "int32"))
+
+
+def turned(program):
+    """The same kernel, taking its weights transposed, and so in another layout."""
+    x, w, y = program.tensors
+    return Kernel(replace(program, tensors=(x, replace(w, layout=(Transpose((1, 0)), *w.layout)), y)))
+
+
+@pytest.mark.parametrize("pages", [4, 16], ids=["full", "roomy"])
+def test_an_array_keeps_two_layouts_while_there_is_room_and_until_it_is_written(pages, monkeypatch):
+    device, program = open_device(memory=pages * 4096), dense(4, 32, 32)
+    reads, read = [], device.driver.read
+    monkeypatch.setattr(device.driver, "read", lambda *span: reads.append(span[-1]) or read(*span))
+    plain, other = Kernel(program), turned(program)
+    x, y, weights = noise((4, 32)), np.empty((4, 32), np.int8), device.empty((32, 32), "int8")
+    for w in (noise((32, 32), seed=seed) for seed in range(2)):
+        weights.copy_from(w)
+        for _ in range(2):
+            reads.clear()
+            for kernel, matrix in (plain, w), (other, w.T):
+                kernel(x, weights, y)
+                np.testing.assert_array_equal(y, dense_result(x, matrix))
+        assert (w.nbytes in reads) == (pages == 4)
+
+
+def test_a_constant_is_sent_once_to_each_device_and_gives_way_to_arrays():
+    (x, w, y), expected = dense_case()
+    kernel, weights, device = Kernel(dense()), Constant(w), open_device(memory=3 * 4096)
+    for each in (device, open_device(), device):
+        kernel(x, weights, y, device=each)
+        np.testing.assert_array_equal(y, expected)
+    assert device.memory()[-2:] == (3, 1)
+    device.array(noise(2 * 4096))
+    y.fill(0)
+    kernel(x, weights, y, device=device)
+    np.testing.assert_array_equal(y, expected)
+    del weights
+    assert device.memory().used_bytes == 4096
+    with pytest.raises(InputError, match="'y' of dense is a Constant"):
+        kernel(x, w, Constant(y))

@@ -168,7 +168,7 @@ def test_an_updated_tensor_keeps_what_is_not_stored():
     [
         ({"size_bytes": 16}, "smaller than its layout needs"),
         ({"role": Role.INPUT}, "read-only, but a STORE writes it"),
-        ({"role": Role.WORKSPACE, "offset": 16}, "not at a multiple of 256"),
+        ({"role": Role.WORKSPACE, "offset": 8}, "not at a multiple of 16"),
     ],
 )
 def test_an_inconsistent_program_is_refused(change, complaint):

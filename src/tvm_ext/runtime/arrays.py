@@ -1,15 +1,18 @@
 """Arrays that stay on a device between calls."""
 
+import itertools
 import math
 import operator
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import numpy.typing as npt
 
 from tvm_ext.errors import DeviceError, InputError
-from tvm_ext.runtime.copying import Array, copy
+from tvm_ext.runtime.copying import Array, DType, copy
+from tvm_ext.runtime.driver import OutOfMemoryError
 from tvm_ext.runtime.host_arrays import check_form, host_view
 from tvm_ext.runtime.layout import Layout, has_padding, pack, packed_bytes, unpack
 from tvm_ext.runtime.pool import Block
@@ -17,12 +20,14 @@ from tvm_ext.runtime.pool import Block
 if TYPE_CHECKING:
     from tvm_ext.runtime.device import Device
 
+_stamps = itertools.count()
+
 
 class DeviceArray:
     """An array that owns device memory. Make one with `Device.array` or `Device.empty`.
 
     `shape` and `dtype` are the host's view. On the device it takes the `layout` of the last kernel
-    that used it, so it is packed once, and later calls move nothing.
+    that used it, and keeps earlier ones while there is room, so it is packed once for each.
     """
 
     def __init__(self, device: "Device", shape: int | Sequence[int], dtype: npt.DTypeLike) -> None:
@@ -31,6 +36,7 @@ class DeviceArray:
         self.layout: Layout = ()
         self._block: Block | None = None
         self.has_values = False
+        self._stamp = next(_stamps)
         self._has_true_padding = True
 
     def __repr__(self) -> str:
@@ -48,6 +54,11 @@ class DeviceArray:
     @property
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
+
+    def current_stamp(self) -> int:
+        """A number that changes whenever the values may have, and that no other array has."""
+        self.device.synchronize()
+        return self._stamp
 
     def numpy(self) -> Array:
         """A copy on the host."""
@@ -69,30 +80,58 @@ class DeviceArray:
         values = source.numpy() if isinstance(source, DeviceArray) else host_view(source, what)
         check_form(values, self.shape, self.dtype, what)
         with self.device.turn():
+            self._forget_values()
             self._fill(values, self.layout)
 
     # The rest is for launches, during the device's turn.
 
     def block_to_read(self, layout: Layout, *, any_padding: bool = False) -> Block:
         """The values in `layout`, repacked through the host if they are not so already."""
-        if layout != self.layout or not (self._has_true_padding or any_padding):
+        if layout != self.layout and self.layout and self._has_true_padding:
+            self._change_layout(layout)
+        elif layout != self.layout or not (self._has_true_padding or any_padding):
             self._fill(self.numpy(), layout)
         return self._filled_block()
 
     def block_to_write(self, layout: Layout) -> Block:
         """Room for `layout`. The array has no values until `mark_written`."""
-        if self._block is None or self._size_bytes(layout) != self._size_bytes(self.layout):
-            self._block = self.device.pool.allocate(self._size_bytes(layout), repr(self))
-        self.layout, self.has_values = layout, False
-        return self._block
+        self._forget_values()
+        return self._make_room(layout)
 
     def mark_written(self) -> None:
         # A kernel may leave anything in the padding, where the next one counts on the pad value.
         self.has_values, self._has_true_padding = True, not has_padding(self.layout)
 
+    def _forget_values(self) -> None:
+        self._stamp = next(_stamps)
+        self.device.pool.drop_spares(self)
+
+    def _make_room(self, layout: Layout) -> Block:
+        if self._block is None or (
+            layout != self.layout and self._size_bytes(layout) != self._size_bytes(self.layout)
+        ):
+            self._block = self.device.pool.allocate(self._size_bytes(layout), repr(self))
+        self.layout, self.has_values = layout, False
+        return self._block
+
+    def _change_layout(self, layout: Layout) -> None:
+        """Keep the present layout as a spare, since the kernel that wanted it may be called again."""
+        pool, earlier = self.device.pool, (self.layout, self._filled_block())
+        block = pool.spare(self, layout)
+        if block is None:
+            values = self.numpy()
+            with suppress(OutOfMemoryError):
+                block = pool.allocate(self._size_bytes(layout), repr(self))
+            if block is None:
+                self._fill(values, layout)
+                return
+            self.device.driver.write(block.address, 0, pack(values, layout))
+        self.layout, self._block = layout, block
+        pool.keep_spare(self, *earlier)
+
     def _fill(self, values: Array, layout: Layout) -> None:
         packed = pack(values, layout)
-        self.device.driver.write(self.block_to_write(layout).address, 0, packed)
+        self.device.driver.write(self._make_room(layout).address, 0, packed)
         self.has_values = self._has_true_padding = True
 
     def _filled_block(self) -> Block:
@@ -107,7 +146,7 @@ class DeviceArray:
         return packed_bytes(layout, self.shape, self.dtype.name)
 
 
-def _checked_form(shape: Any, dtype: npt.DTypeLike) -> tuple[tuple[int, ...], np.dtype[Any]]:
+def _checked_form(shape: Any, dtype: npt.DTypeLike) -> tuple[tuple[int, ...], DType]:
     try:
         sizes = tuple(map(operator.index, shape if np.iterable(shape) else (shape,)))
         kind = np.dtype(dtype)

@@ -5,14 +5,16 @@ from collections.abc import Mapping
 import numpy as np
 
 from tvm_ext.runtime.arrays import DeviceArray
+from tvm_ext.runtime.constant import Constant
 from tvm_ext.runtime.copying import Array, aligned_copy, copy
 from tvm_ext.runtime.device import Device
 from tvm_ext.runtime.driver import Launch
-from tvm_ext.runtime.layout import is_reversible, pack, packed_bytes, unpack
 from tvm_ext.runtime.loader import LoadedProgram, Place
+from tvm_ext.runtime.pool import Block
 from tvm_ext.runtime.program import HostStep, Role
 
-Arguments = Mapping[int, Array | DeviceArray]
+Argument = Array | DeviceArray | Constant
+Arguments = Mapping[int, Argument]
 """Checked arguments, by tensor index."""
 
 
@@ -28,10 +30,13 @@ class Call:
             for index, array in arguments.items()
             if isinstance(array, DeviceArray) and self._can_stay(index, array)
         }
+        self._held: list[Block] = []
+        """Blocks that the pool must not take back during the call."""
         self._on_host: dict[int, Array] = {}
         """Values that host steps cannot get from the device."""
 
     def run(self, timeout: float | None) -> list[Launch]:
+        self._place_constants()
         self._borrow_scratch()
         self._send_arguments()
         launches: list[Launch] = []
@@ -45,19 +50,21 @@ class Call:
 
     def _can_stay(self, index: int, array: DeviceArray) -> bool:
         """Whether the launches can use a device array where it lies; if not, it goes through the host."""
-        tensor = self._tensors[index]
-        return (
-            index in self._plan.addressed
-            and is_reversible(tensor.layout)
-            and tensor.size_bytes == packed_bytes(tensor.layout, tensor.shape, tensor.dtype)
-            and sum(other is array for other in self._arguments.values()) == 1
-        )
+        return index in self._plan.may_stay and sum(other is array for other in self._arguments.values()) == 1
+
+    def _place_constants(self) -> None:
+        for index, argument in self._arguments.items():
+            if isinstance(argument, Constant) and index in self._plan.may_stay:
+                self._hold(index, argument.block_on(self._device, self._plan.packers[index]))
+
+    def _hold(self, index: int, block: Block) -> None:
+        self._held.append(block)
+        self._places[index] = Place(block.address, 0)
 
     def _borrow_scratch(self) -> None:
         plan = self._plan
-        visitors = (i for i in self._arguments if i in plan.addressed and i not in self._resident)
-        offsets, size_bytes = plan.place(visitors, plan.workspace_bytes)
-        offsets.update(plan.workspace_offsets)
+        visitors = [i for i in self._arguments if i not in self._resident and i not in self._places]
+        offsets, size_bytes = plan.scratch(tuple(visitors))
         if offsets:
             purpose = f"the arguments and workspace of {plan.program.name}"
             self._scratch = self._device.pool.allocate(size_bytes, purpose)
@@ -70,13 +77,15 @@ class Call:
                 continue
             if index in self._resident:
                 block = self._resident[index].block_to_read(tensor.layout, any_padding=tensor.ignores_padding)
-                self._places[index] = Place(block.address, 0)
-            else:
+                self._hold(index, block)
+            elif not isinstance(argument, Constant):
                 self._write(index, np.asarray(argument))
+            elif index not in self._plan.may_stay:
+                self._write(index, argument.values)
         # Only now, so that a call refused for its inputs leaves its outputs as they were.
         for index, array in self._resident.items():
             if self._tensors[index].role is not Role.INPUT:
-                self._places[index] = Place(array.block_to_write(self._tensors[index].layout).address, 0)
+                self._hold(index, array.block_to_write(self._tensors[index].layout))
 
     def _fetch_results(self) -> None:
         for index, argument in self._arguments.items():
@@ -87,7 +96,7 @@ class Call:
                 self._resident[index].mark_written()
             elif isinstance(argument, DeviceArray):
                 argument.copy_from(self._read(index).copy())
-            else:
+            elif not isinstance(argument, Constant):
                 copy(argument, self._read(index))
 
     def _run_on_host(self, step: HostStep) -> None:
@@ -102,19 +111,17 @@ class Call:
         return aligned_copy(self._read(index))
 
     def _write(self, index: int, values: Array) -> None:
-        layout = self._tensors[index].layout
+        packer = self._plan.packers[index]
         if index in self._places:
-            self._device.driver.write(*self._places[index], pack(values, layout))
-        if index not in self._places or not is_reversible(layout):
+            self._device.driver.write(*self._places[index], packer.pack(values))
+        if index not in self._places or not packer.is_reversible:
             self._on_host[index] = values
 
     def _read(self, index: int) -> Array:
         """A view that the next write or launch may change."""
-        tensor = self._tensors[index]
+        packer = self._plan.packers[index]
         if index in self._on_host:
             return self._on_host[index]
-        if index not in self._places or not is_reversible(tensor.layout):
-            return np.zeros(tensor.shape, tensor.dtype)  # A host step is about to write it.
-        size_bytes = packed_bytes(tensor.layout, tensor.shape, tensor.dtype)
-        data = self._device.driver.read(*self._places[index], size_bytes)
-        return unpack(data, tensor.layout, tensor.shape, tensor.dtype)
+        if index not in self._places or not packer.is_reversible:
+            return np.zeros(packer.shape, packer.dtype)  # A host step is about to write it.
+        return packer.unpack(self._device.driver.read(*self._places[index], packer.size_bytes))

@@ -3,7 +3,7 @@
 import importlib
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import numpy.typing as npt
@@ -11,6 +11,10 @@ import numpy.typing as npt
 from tvm_ext.hw.encoding import Bytes
 
 Array = npt.NDArray[Any]
+if TYPE_CHECKING:
+    DType = np.dtype[Any]
+else:
+    DType = np.dtype  # NumPy 1.21, which boards may have, cannot subscript it.
 
 _ALIGNMENT_BYTES = 64  # A cache line, and what TVM's functions ask of their arguments.
 _SMALL_BYTES = 2048  # Up to here NumPy wins, because it starts sooner.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tvm_ext.errors import InputError
-from tvm_ext.runtime.copying import Array
+from tvm_ext.runtime.copying import Array, DType
 
 
 def host_view(value: object, what: str, *, writable: bool = False) -> Array:
@@ -19,7 +19,7 @@ def host_view(value: object, what: str, *, writable: bool = False) -> Array:
     return array
 
 
-def check_form(array: Any, shape: tuple[int, ...], dtype: np.dtype[Any], what: str) -> None:
+def check_form(array: Any, shape: tuple[int, ...], dtype: DType, what: str) -> None:
     if array.shape != shape:
         raise InputError(f"{what} has shape {array.shape}. Pass an array of shape {shape}.")
     if array.dtype != dtype:

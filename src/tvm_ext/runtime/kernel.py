@@ -3,14 +3,16 @@
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future
 from functools import cached_property, partial
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from tvm_ext.errors import InputError
 from tvm_ext.runtime.arrays import DeviceArray
-from tvm_ext.runtime.call import Arguments, Call
-from tvm_ext.runtime.copying import Array
+from tvm_ext.runtime.call import Argument, Arguments, Call
+from tvm_ext.runtime.constant import Constant
+from tvm_ext.runtime.copying import DType
 from tvm_ext.runtime.cost import Cost, Workload
 from tvm_ext.runtime.device import Device, check_timeout
 from tvm_ext.runtime.devices import DeviceLike, shared_device
@@ -21,6 +23,23 @@ from tvm_ext.runtime.program import Program, Role
 from tvm_ext.runtime.sharing import share
 
 __all__ = ["Kernel"]
+
+
+class _Parameter(NamedTuple):
+    label: str
+    shape: tuple[int, ...]
+    dtype: DType
+    is_written: bool
+
+    def check(self, value: object) -> Argument:
+        label, shape, dtype, is_written = self
+        array: Argument
+        if isinstance(value, DeviceArray) or (isinstance(value, Constant) and not is_written):
+            array = value
+        else:
+            array = host_view(value, label, writable=is_written)
+        check_form(array, shape, dtype, label)
+        return array
 
 
 class Kernel:
@@ -37,7 +56,12 @@ class Kernel:
         self._loaded: WeakKeyDictionary[Device, LoadedProgram] = WeakKeyDictionary()
         self._workload = Workload(program.streams, program.hw)
         self._parameters = [program.tensors[index] for index in program.parameters]
-        self._labels = [f"argument {tensor.name!r} of {program.name}" for tensor in self._parameters]
+        self._checks = [
+            _Parameter(
+                f"argument {t.name!r} of {program.name}", t.shape, np.dtype(t.dtype), t.role is not Role.INPUT
+            )
+            for t in self._parameters
+        ]
 
     def __repr__(self) -> str:
         parameters = (f"{tensor.name}: {tensor.dtype}{list(tensor.shape)}" for tensor in self._parameters)
@@ -91,17 +115,10 @@ class Kernel:
                 f"{self.program.name} takes {len(self._parameters)} arrays ({names}), and got {len(arrays)}. "
                 "Pass the outputs too; they are written in place."
             )
-        checked = [self._check(position, array) for position, array in enumerate(arrays)]
+        checked = list(map(_Parameter.check, self._checks, arrays))
         return dict(zip(self.program.parameters, checked, strict=True)), self._choose(device, checked)
 
-    def _check(self, position: int, value: object) -> Array | DeviceArray:
-        tensor, label = self._parameters[position], self._labels[position]
-        writable = tensor.role is not Role.INPUT
-        array = value if isinstance(value, DeviceArray) else host_view(value, label, writable=writable)
-        check_form(array, tensor.shape, np.dtype(tensor.dtype), label)
-        return array
-
-    def _choose(self, device: Device | None, arrays: Sequence[Array | DeviceArray]) -> Device:
+    def _choose(self, device: Device | None, arrays: Sequence[Argument]) -> Device:
         homes = [array.device for array in arrays if isinstance(array, DeviceArray)]
         if device is None:
             device = homes[0] if homes and self._choice is None else self.device

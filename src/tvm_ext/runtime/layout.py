@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from tvm_ext.runtime.copying import contiguous, copy
+from tvm_ext.runtime.copying import DType, contiguous, copy
 
 Array = npt.NDArray[Any]
 Shape = tuple[int, ...]
@@ -21,7 +21,7 @@ class Reshape:
     def apply(self, array: Array) -> Array:
         return contiguous(array).reshape(self.shape)
 
-    def undo(self, array: Array, shape: Shape, dtype: np.dtype[Any]) -> Array:
+    def undo(self, array: Array, shape: Shape, dtype: DType) -> Array:
         return contiguous(array).reshape(shape)
 
 
@@ -32,7 +32,7 @@ class Transpose:
     def apply(self, array: Array) -> Array:
         return array.transpose(self.axes)
 
-    def undo(self, array: Array, shape: Shape, dtype: np.dtype[Any]) -> Array:
+    def undo(self, array: Array, shape: Shape, dtype: DType) -> Array:
         return array.transpose(sorted(range(array.ndim), key=self.axes.__getitem__))
 
 
@@ -54,7 +54,7 @@ class Pad:
         copy(self.undo(padded, array.shape, array.dtype), array)
         return padded
 
-    def undo(self, array: Array, shape: Shape, dtype: np.dtype[Any]) -> Array:
+    def undo(self, array: Array, shape: Shape, dtype: DType) -> Array:
         if self.is_empty:
             return array
         inside = (slice(start, start + size) for start, size in zip(self.before, shape, strict=True))
@@ -78,7 +78,7 @@ class Gather:
         # Unlike as_strided, the constructor checks that the view stays inside the array.
         return np.ndarray(self.shape, flat.dtype, flat, self.offset * flat.itemsize, strides)
 
-    def undo(self, array: Array, shape: Shape, dtype: np.dtype[Any]) -> Array:
+    def undo(self, array: Array, shape: Shape, dtype: DType) -> Array:
         raise AssertionError("a gathered tensor is never read back")
 
 
@@ -89,7 +89,7 @@ class Rebias:
     def apply(self, array: Array) -> Array:
         return np.bitwise_xor(array, np.uint8(128)).view(np.int8)
 
-    def undo(self, array: Array, shape: Shape, dtype: np.dtype[Any]) -> Array:
+    def undo(self, array: Array, shape: Shape, dtype: DType) -> Array:
         return np.bitwise_xor(array.view(np.uint8), np.uint8(128))
 
 
@@ -101,7 +101,7 @@ class BytePlanes:
         scalars = contiguous(array).reshape(-1, 1)
         return scalars.view(np.int8).T.reshape(array.itemsize, *array.shape)
 
-    def undo(self, array: Array, shape: Shape, dtype: np.dtype[Any]) -> Array:
+    def undo(self, array: Array, shape: Shape, dtype: DType) -> Array:
         scalars = contiguous(contiguous(array).reshape(dtype.itemsize, -1).T)
         return scalars.reshape(-1).view(dtype).reshape(shape)
 
@@ -140,7 +140,7 @@ def has_padding(layout: Layout) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def forms(layout: Layout, shape: Shape, dtype: str) -> tuple[tuple[Shape, np.dtype[Any]], ...]:
+def forms(layout: Layout, shape: Shape, dtype: str) -> tuple[tuple[Shape, DType], ...]:
     """The shape and type before each step, and after the last."""
     kind = np.dtype(dtype)
     result = [(shape, kind)]

@@ -7,6 +7,7 @@ from tvm_ext.errors import InputError
 from tvm_ext.runtime.copying import Array, aligned_copy
 from tvm_ext.runtime.driver import PAGE_BYTES, round_up
 from tvm_ext.runtime.layout import packed_bytes, unpack
+from tvm_ext.runtime.packer import Packer
 from tvm_ext.runtime.program import Program, Role
 from tvm_ext.runtime.relocation import Relocator, alignment_bytes
 
@@ -52,13 +53,26 @@ class MemoryPlan:
         }
         self.workspace_bytes = program.workspace_bytes
         self._host_constants: dict[int, Array] = {}
+        self._scratches: dict[tuple[int, ...], tuple[dict[int, int], int]] = {}
         self._check_tensors()
+        self.packers = {
+            index: Packer(tensor.layout, tensor.shape, tensor.dtype)
+            for index, tensor in enumerate(program.tensors)
+            if tensor.role is not Role.CONSTANT
+        }
+        self.may_stay = {
+            index
+            for index, packer in self.packers.items()
+            if index in self.addressed
+            and packer.is_reversible
+            and packer.size_bytes == program.tensors[index].size_bytes
+        }
+        """The tensors for which a launch can use an array that is on the device already."""
 
     @property
     def device_bytes(self) -> int:
         """All that a call with host arrays takes from the device."""
-        visitors = (index for index in self.program.parameters if index in self.addressed)
-        _, scratch_bytes = self.place(visitors, self.workspace_bytes)
+        _, scratch_bytes = self.scratch(self.program.parameters)
         return sum(
             round_up(size, PAGE_BYTES) for size in (self.code_bytes, self.constant_bytes, scratch_bytes)
         )
@@ -66,6 +80,15 @@ class MemoryPlan:
     def place(self, tensors: Iterable[int], start: int = 0) -> tuple[dict[int, int], int]:
         sizes = ((index, self.program.tensors[index].size_bytes) for index in tensors)
         return lay_out(sizes, self.alignment, start)
+
+    def scratch(self, visitors: tuple[int, ...]) -> tuple[dict[int, int], int]:
+        """The offsets in a call's own block, and its size, when these arguments come from the host."""
+        if visitors not in self._scratches:
+            offsets, size_bytes = self.place(
+                filter(self.addressed.__contains__, visitors), self.workspace_bytes
+            )
+            self._scratches[visitors] = offsets | self.workspace_offsets, size_bytes
+        return self._scratches[visitors]
 
     def host_constant(self, index: int) -> Array:
         """A constant as host steps see it, unpacked once."""
@@ -92,8 +115,10 @@ class MemoryPlan:
                 if tensor.data is None or (is_on_device and tensor.data.nbytes > tensor.size_bytes):
                     fault = "is a constant whose data is missing or too long"
             elif tensor.role is Role.WORKSPACE:
-                if index in self.addressed and tensor.offset % self.alignment:
-                    fault = f"starts at {tensor.offset}, not at a multiple of {self.alignment} bytes"
+                # The pieces of a concatenation abut, so they are aligned only as far as transfers need.
+                needed = max((one.alignment_bytes(index) for one in self.relocators), default=1)
+                if tensor.offset % needed:
+                    fault = f"starts at {tensor.offset}, not at a multiple of {needed} bytes"
             elif index not in program.parameters:
                 fault = f"is an {tensor.role.value}, but not a parameter"
             if fault:

@@ -1,12 +1,15 @@
 """Device memory that is reused once nothing refers to it."""
 
 from collections import deque
+from collections.abc import Hashable
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from tvm_ext.runtime.driver import PAGE_BYTES, Driver, OutOfMemoryError, round_up
 
 _MOST_CACHED_BLOCKS = 128
 _MOST_CACHED_BYTES = 64 << 20
+_MOST_SPARES = 4  # For each owner.
 _MOST_SLACK = 1.25  # A cached block serves a request up to this much smaller.
 
 
@@ -48,6 +51,7 @@ class Pool:
         self._driver = driver
         self._dropped: deque[_Region] = deque()
         self._cached: list[_Region] = []  # Oldest first.
+        self._spares: WeakKeyDictionary[object, dict[Hashable, Block]] = WeakKeyDictionary()
         self._used_bytes = self._cached_bytes = self._peak_bytes = self._allocations = self._reuses = 0
 
     def allocate(self, size_bytes: int, purpose: str) -> Block:
@@ -59,11 +63,24 @@ class Pool:
         self._peak_bytes = max(self._peak_bytes, self._used_bytes)
         return Block(region, self._dropped)
 
+    def keep_spare(self, owner: object, key: Hashable, block: Block) -> None:
+        """Hold a block whose contents can be made again, while `owner` lives and the device has room."""
+        spares = self._spares.setdefault(owner, {})
+        spares[key] = block
+        if len(spares) > _MOST_SPARES:
+            del spares[next(iter(spares))]
+
+    def spare(self, owner: object, key: Hashable) -> Block | None:
+        spares = self._spares.get(owner)
+        return spares.get(key) if spares else None
+
+    def drop_spares(self, owner: object) -> None:
+        self._spares.pop(owner, None)
+
     def trim(self) -> None:
-        """Give every cached block back to the driver."""
-        self._collect()
-        while self._cached:
-            self._free_oldest()
+        """Give every spare and cached block back to the driver."""
+        self._spares.clear()
+        self._free_cached()
 
     def statistics(self) -> MemoryStatistics:
         self._collect()
@@ -99,6 +116,9 @@ class Pool:
             address = self._driver.allocate(size_bytes)
         except OutOfMemoryError as error:
             if self._cached or self._dropped:
+                self._free_cached()
+                return self._reserve(size_bytes, purpose)
+            if self._spares:
                 self.trim()
                 return self._reserve(size_bytes, purpose)
             raise OutOfMemoryError(
@@ -108,6 +128,11 @@ class Pool:
             ) from None
         self._allocations += 1
         return _Region(address, size_bytes)
+
+    def _free_cached(self) -> None:
+        self._collect()
+        while self._cached:
+            self._free_oldest()
 
     def _free_oldest(self) -> None:
         region = self._cached.pop(0)

@@ -32,6 +32,12 @@ class Relocator:
         self._offsets = transfers["dram_base"].copy()
         self._field = geometry.fields.transfer["dram_base"]
 
+    def alignment_bytes(self, tensor: int) -> int:
+        """The largest element that this stream moves to or from a tensor; its address must be a multiple."""
+        if tensor not in self.tensors:
+            return 1
+        return int(self._element_bytes[self._slots == self.tensors.index(tensor)].max())
+
     def bind(self, addresses: Sequence[int], uop_address: int) -> Bytes:
         """The instructions for `self.tensors` at these aligned byte addresses."""
         bases = np.array([*addresses, uop_address], np.int64)[self._slots] // self._element_bytes

@@ -1,0 +1,60 @@
+"""Applying one layout again and again, at the least cost for each call."""
+
+from functools import cached_property
+
+import numpy as np
+import numpy.typing as npt
+
+from tvm_ext.hw.encoding import Bytes
+from tvm_ext.runtime.copying import Array
+from tvm_ext.runtime.layout import Layout, Rebias, Shape, is_reversible, pack, packed_bytes, unpack
+
+_MOST_LOOKED_UP_BYTES = 4096  # Up to here, one look-up for each byte beats a NumPy call for each step.
+_MOST_PLACES = 1 << 16
+
+
+class Packer:
+    """`pack` and `unpack` for one shape and type. A small array goes through a table of its bytes' places."""
+
+    def __init__(self, layout: Layout, shape: Shape, dtype: str) -> None:
+        self.layout, self.shape, self.dtype = layout, shape, np.dtype(dtype)
+        self.size_bytes = packed_bytes(layout, shape, dtype)
+        self.is_reversible = is_reversible(layout)
+        self._dtype_name = dtype
+        self._flips = layout.count(Rebias()) % 2 == 1
+        is_small = 0 < packed_bytes((), shape, dtype) <= _MOST_LOOKED_UP_BYTES
+        self._looks_up = bool(layout) and self.is_reversible and is_small and self.size_bytes <= _MOST_PLACES
+
+    def pack(self, values: Array) -> Array:
+        if not self._looks_up:
+            return pack(values, self.layout)
+        scalars, packed = values.ravel().view(np.uint8), self._blank.copy()
+        packed[self._places] = scalars ^ 128 if self._flips else scalars
+        return packed
+
+    def unpack(self, data: Bytes) -> Array:
+        if not self._looks_up:
+            return unpack(data, self.layout, self.shape, self._dtype_name)
+        scalars = data[self._places]
+        return np.ndarray(self.shape, self.dtype, scalars ^ 128 if self._flips else scalars)
+
+    @cached_property
+    def key(self) -> str:
+        """Stands for the layout, and is far quicker to hash."""
+        return repr(self.layout)
+
+    @cached_property
+    def _blank(self) -> Bytes:
+        """Something packed, for the sake of its padding."""
+        return pack(np.zeros(self.shape, self.dtype), self.layout).ravel().view(np.uint8)
+
+    @cached_property
+    def _places(self) -> npt.NDArray[np.intp]:
+        """Where each byte goes, found by unpacking the low and then the high byte of every address."""
+        addresses = np.arange(self.size_bytes)
+        low, high = (
+            unpack(part.astype(np.uint8), self.layout, self.shape, self._dtype_name).ravel().view(np.uint8)
+            ^ (128 * self._flips)
+            for part in (addresses, addresses >> 8)
+        )
+        return low.astype(np.intp) + (high.astype(np.intp) << 8)
