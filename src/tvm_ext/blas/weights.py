@@ -1,0 +1,113 @@
+"""Weights and their quantisation, turned once into the stages of a kernel and their operands."""
+
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from tvm_ext.blas.caches import Cache
+from tvm_ext.blas.functions import PRODUCT, SHIFT_ADD, Recipe, Stage
+from tvm_ext.blas.operands import offset_of
+from tvm_ext.blas.panels import Matrix
+from tvm_ext.blas.quantization import Quantization
+from tvm_ext.hw import Hardware
+from tvm_ext.model.integer.products import Borders, Dense
+from tvm_ext.model.integer.requantize import propose
+from tvm_ext.model.integer.scheme import (
+    INT8_MAX,
+    INT8_MIN,
+    Accumulate,
+    Apply,
+    Chain,
+    Goal,
+    Scheme,
+    Term,
+    per_channel,
+)
+from tvm_ext.runtime import DeviceArray
+from tvm_ext.runtime.constant import Constant
+from tvm_ext.runtime.copying import Array, aligned_copy, contiguous
+from tvm_ext.runtime.driver import PAGE_BYTES
+
+_IMMEDIATE_OPERATORS = ("<<", "min", "max")
+
+
+class Prepared(NamedTuple):
+    recipe: Recipe | None
+    """None if no recipe is sure to stay within 32 bits and 1 LSB."""
+    constants: tuple[Constant, ...]
+
+
+_prepared: Cache[Prepared] = Cache(512 << 20)
+
+
+def prepare(weights: Matrix, quantization: Quantization, hw: Hardware) -> Prepared:
+    """Host weights are known again by their bytes, so changing them in place is safe."""
+    array = weights.array
+    identity: Hashable = array.current_stamp() if isinstance(array, DeviceArray) else _identity(array)
+    key = identity, weights.is_transposed, quantization.key, hw
+    prepared = _prepared.get(key)
+    if prepared is None:
+        schemes = propose(_state_goal(weights.on_host(), quantization), has_mul=hw.has_mul, fast=False)
+        options = [_restate(scheme, weights.shape[0]) for scheme in schemes]
+        prepared = min(
+            options, key=lambda one: _cycles(one, weights.shape[1], hw), default=Prepared(None, ())
+        )
+        size_bytes = array.nbytes + sum(
+            constant.values.nbytes + PAGE_BYTES for constant in prepared.constants
+        )
+        _prepared.put(key, prepared, size_bytes + 8 * PAGE_BYTES)
+    return prepared
+
+
+def _identity(array: Array) -> Hashable:
+    is_turned = abs(array.strides[0]) < abs(array.strides[1])
+    return array.shape, is_turned, contiguous(array.T if is_turned else array).tobytes()
+
+
+def _state_goal(weights: Array, quantization: Quantization) -> Goal:
+    """In terms of the int8 values that the device holds."""
+    centred = contiguous(weights).astype(np.int16) - quantization.w_zero_point.astype(np.int16)[:, None]
+    factor = per_channel(quantization.factor)
+    term = Term(
+        Dense(), centred[..., None, None], factor, quantization.x_zero_point - offset_of(quantization.x_dtype)
+    )
+    limit = term.reach + 256  # Past this, a column is clipped whatever the data.
+    bias = np.clip(per_channel(quantization.bias) * factor, -limit, limit)
+    zero_point = quantization.y_zero_point - offset_of(quantization.y_dtype)
+    return Goal((term,), bias, zero_point, INT8_MIN, INT8_MAX, (Borders(), Borders()))
+
+
+def _restate(scheme: Scheme, columns: int) -> Prepared:
+    stages = list(_stages(scheme, columns))
+    constants = (Constant(aligned_copy(operand)) for _, operand in stages if operand is not None)
+    return Prepared(Recipe("quantized_matmul", tuple(stage for stage, _ in stages), 8), tuple(constants))
+
+
+def _stages(scheme: Scheme, columns: int) -> Iterator[tuple[Stage, Array | None]]:
+    """Even a number that all columns share becomes a table, so that other scales need no other kernel."""
+
+    def table(values: Array) -> Array:
+        return np.broadcast_to(values.astype(np.int32).ravel(), columns)
+
+    for step in scheme.steps:
+        match step:
+            case Accumulate():
+                yield PRODUCT, step.weights[:, :, 0, 0]
+            case Chain():
+                yield from ((SHIFT_ADD, table(shifts)) for shifts in step.shifts)
+            case Apply() if step.operator in _IMMEDIATE_OPERATORS and step.operand.size == 1:
+                yield Stage(step.operator, int(step.operand.item())), None
+            case Apply():
+                yield Stage(step.operator), table(step.operand)
+            case _:
+                raise AssertionError(f"no stage stands for {step}")
+
+
+def _cycles(prepared: Prepared, depth: int, hw: Hardware) -> float:
+    """For one vector of results. This ignores the number of rows, so that all share their weights."""
+    assert prepared.recipe is not None
+    costs, stages = hw.core.costs, prepared.recipe.stages
+    products, blocks = stages.count(PRODUCT), -(-depth // hw.geometry.block)
+    alu_steps = len(stages) - products + stages.count(SHIFT_ADD)
+    return products * blocks * costs.gemm_step + alu_steps * costs.alu_tensor_step
