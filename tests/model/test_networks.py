@@ -42,8 +42,8 @@ def random_layer(net, tensors):
 @pytest.mark.parametrize(("seed", "form"), list(enumerate(FORMS)))
 def test_random_graphs_in_each_form(seed, form):
     net = Network(1, 5 + 3 * seed, 7, 10, seed=seed)
-    tensors = [net.x]
-    for _ in range(5):
+    tensors = [net.x, net.conv(net.x, 5 + 3 * seed, 1)]
+    for _ in range(4):
         tensors.append(random_layer(net, tensors))
     report = compile_and_verify(net.quantized(tensors[-1], form=form), net.sample())
     assert host_work(report) == {}
@@ -108,10 +108,10 @@ def test_parallel_branches_share_their_launches():
 def test_what_stays_on_the_host_says_why():
     net = Network(1, 8, 4, 4)
     x = net.conv(net.x, 8, 1)
-    y = net.upsample(net.node("Mul", x, net.node("GlobalAveragePool", x)), mode="linear")
+    y = net.node("Mul", net.node("Add", x, net.node("GlobalAveragePool", x)), x)
     assert host_work(compile_and_verify(net.quantized(y), net.sample())) == {
-        "multiply": "it broadcasts a tensor",
-        "resize2d": "VTA resizes only by repeating each pixel a whole number of times",
+        "add": "it broadcasts a tensor",
+        "multiply": "its other operand is not a constant",
     }
 
 

@@ -58,6 +58,23 @@ def channels_last_classifier(net):
     return net.dense(net.node("Flatten", x), 7)
 
 
+def shuffle(net):
+    groups = net.node("Reshape", net.conv(net.x, 18, 1), net.integers(1, 3, 6, 9, 8))
+    mixed = net.node(
+        "Reshape", net.node("Transpose", groups, perm=[0, 2, 1, 3, 4]), net.integers(1, 18, 9, 8)
+    )
+    return net.conv(mixed, 6, 1, group=3)
+
+
+def prelu(net):
+    return net.conv(net.node("PRelu", net.conv(net.x, 8, 1), net.random(8, 1, 1, scale=0.3)), 8, 1)
+
+
+def batch_norm(net):
+    variance = net.constant(net.rng.uniform(0.5, 2, 20), np.float32)
+    return net.node("BatchNormalization", net.x, net.random(20), net.random(20), net.random(20), variance)
+
+
 PICTURE = (1, 20, 9, 8)
 CASES = {
     "stem": ((1, 3, 18, 18), lambda net: net.relu(net.conv(net.x, 16, 7, strides=[2, 2]))),
@@ -92,6 +109,10 @@ CASES = {
     "ragged concatenation": (PICTURE, concatenation(5, 18)),
     "one tensor twice": (PICTURE, concatenation_of_one_tensor_twice),
     "slices": (PICTURE, halves),
+    "shuffle": (PICTURE, shuffle),
+    "batch norm": (PICTURE, batch_norm),
+    "leaky relu": (PICTURE, lambda net: net.node("LeakyRelu", net.x, alpha=0.1)),
+    "prelu": (PICTURE, prelu),
 }
 
 
@@ -113,6 +134,16 @@ def test_operator(case):
 @pytest.mark.parametrize("case", ["deep convolution", "residual", "average pool without padding"])
 def test_a_core_with_mul(case):
     check(case, "qoperator uint8", "fsim")
+
+
+def test_a_three_dimensional_convolution():
+    net = Network(2, 4, 7, 5, 6)
+    y = net.conv(
+        net.x, 6, (3, 2, 3), group=2, strides=[2, 1, 2], dilations=[2, 1, 1], pads=[2, 0, 1, 1, 1, 1]
+    )
+    report = compile_and_verify(net.quantized(net.relu(y), form="qdq uint8"), net.sample())
+    assert operators_on("device", report) == ["conv2d"]
+    assert set(host_work(report)) == {"pad", "take"}
 
 
 def test_padding_joins_the_convolution_after_it():

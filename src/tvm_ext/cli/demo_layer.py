@@ -73,17 +73,14 @@ def show_layer() -> bool:
     counters, matches = cost.counters, np.array_equal(result, expected)
     clock_mhz = kernel.hw.core.clock_mhz
     loaded = counters.inp_load_nbytes, counters.wgt_load_nbytes, counters.acc_load_nbytes
-    print(
-        f"A {SIZE}x{SIZE}, {CHANNELS}-channel {KERNEL}x{KERNEL} convolution, scheduled by hand, on {kernel.hw.name}"
-    )
+    title = f"A {SIZE}x{SIZE}, {CHANNELS}-channel {KERNEL}x{KERNEL} convolution, scheduled by hand"
+    steps = f"{counters.gemm_counter:,} GEMM and {counters.alu_counter:,} ALU steps"
+    latency = f"{cost.cycles / clock_mhz / 1e3:.2f} ms at {clock_mhz:g} MHz"
+    print(f"{title}, on {kernel.hw.name}")
     print(f"  result        {'equal to' if matches else 'DIFFERENT from'} the LLVM build")
-    print(
-        f"  instructions  {cost.instructions:,} ({counters.gemm_counter:,} GEMM and {counters.alu_counter:,} ALU steps)"
-    )
+    print(f"  instructions  {cost.instructions:,} ({steps})")
     print("  loaded        {:,} bytes of inputs, {:,} of weights, {:,} of biases".format(*loaded))
     print(f"  stored        {counters.out_store_nbytes:,} bytes")
-    print(
-        f"  cycles        {cost.cycles:,} (modelled), or {cost.cycles / clock_mhz / 1e3:.2f} ms at {clock_mhz:g} MHz"
-    )
+    print(f"  cycles        {cost.cycles:,} (modelled), or {latency}")
     print(f"  simulated in  {cost.seconds * 1e3:.1f} ms (measured on this host)")
     return matches

@@ -1,5 +1,7 @@
 """A pretrained ResNet-18, from its float weights to the classes of a photograph."""
 
+import sys
+
 import numpy as np
 
 from tvm_ext import api
@@ -23,7 +25,7 @@ def show_network() -> bool:
         return True
     from tvm_ext.model.frontends.from_onnx.sessions import open_session
 
-    print(f"ResNet-18 ({NETWORKS['resnet18']}), quantised from {len(demo.calibration)} pictures", flush=True)
+    print(f"Compiling ResNet-18, quantised from {len(demo.calibration)} pictures", file=sys.stderr)
     with showing_progress() as progress:
         model = api.compile(demo.model, "pynq", calibration=demo.calibration, progress=progress)
     (sample,) = read_samples(demo.picture, model.inputs)
@@ -33,7 +35,9 @@ def show_network() -> bool:
     report = model.report().to_dict()
     on_device = sum(layer["placement"] == "device" for layer in report["layers"])
     latency = f"{report['latency_ms']:.1f} ms at {report['clock_mhz']:g} MHz"
-    print(f"  on the device {on_device} layers in {cost.launches} launch, {cost.instructions:,} instructions")
+    print(f"ResNet-18 with the weights of {NETWORKS['resnet18']}, on {model.hw.name}")
+    print(f"  layers        {on_device} on the device, in {cost.launches} launch")
+    print(f"  instructions  {cost.instructions:,}")
     print(f"  memory        {report['device_bytes'] / 2**20:.1f} MiB")
     print(f"  cycles        {cost.cycles:,} (modelled), or {latency}")
     print(f"  simulated in  {cost.seconds * 1e3:.0f} ms (measured on this host)")

@@ -7,6 +7,7 @@ computes the same on the CPU. They are listed in the order in which they run.
 from collections.abc import Callable
 
 import tvm
+import tvm_ffi
 from tvm import IRModule
 
 from tvm_ext.files import PathLike
@@ -31,6 +32,9 @@ __all__ = [
     "RewriteToIntegers",
     "ScheduleLayers",
 ]
+
+# Otherwise Ctrl-C would come out of a pass as a RuntimeError.
+tvm_ffi.register_error("KeyboardInterrupt", KeyboardInterrupt)
 
 
 def Canonicalize() -> tvm.transform.Pass:

@@ -69,7 +69,12 @@ def _read_array(file: IO[bytes], size_bytes: int, label: str) -> Array:
     if needed_bytes > size_bytes:
         raise EOFError
     file.seek(0)
-    return npy.read_array(file, allow_pickle=False)
+    try:
+        return npy.read_array(file, allow_pickle=False)
+    except MemoryError:
+        raise InputError(
+            f"{label} holds {needed_bytes:,} bytes, which do not fit in memory. Split it."
+        ) from None
 
 
 def _check_size(size_bytes: int, label: str) -> None:

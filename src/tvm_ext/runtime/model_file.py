@@ -7,7 +7,7 @@ import struct
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from tvm_ext.errors import Error, InputError, InstallError
 from tvm_ext.files import PathLike, write_atomically
 from tvm_ext.hw import Hardware, HardwareLike
 from tvm_ext.runtime import layout, serial
+from tvm_ext.runtime.copying import DType
 from tvm_ext.runtime.host_code import BuildHost, HostFunction, HostRun, NumpyCode
 from tvm_ext.runtime.inputs import InputSpec
 from tvm_ext.runtime.layout import Array, Shape, forms
@@ -178,6 +179,10 @@ def _build(module: str | None, build_host: BuildHost | None, path: PathLike) -> 
         return build_host(module)
     except Error as error:
         raise type(error)(f"{path} has host operators that need TVM, but {error}") from None
+    except ImportError as error:
+        raise InstallError(
+            f"{path} has host operators that need TVM, which cannot be imported ({error}). Install it again."
+        ) from None
 
 
 def _describe(parts: ModelParts) -> Description:
@@ -206,13 +211,13 @@ def _describe_launch(stream: Stream) -> Launch:
     return Launch(stream.instructions, stream.uops, stream.relocations, tuple(numbers), sources)
 
 
-def _check_array(label: str, shape: Shape, dtype: np.dtype[Any], *more_sizes: int) -> None:
+def _check_array(label: str, shape: Shape, dtype: DType, *more_sizes: int) -> None:
     sizes = (*shape, math.prod(shape) * dtype.itemsize, *more_sizes)
     if dtype.kind not in "biuf" or min(sizes) < 0 or max(sizes) > _LIMIT_BYTES:
         raise ValueError(f"{label} has an impossible size or type")
 
 
-def _fits(step: layout.Step, shape: Shape, dtype: np.dtype[Any]) -> bool:
+def _fits(step: layout.Step, shape: Shape, dtype: DType) -> bool:
     match step:
         case layout.Reshape():
             return math.prod(step.shape) == math.prod(shape)

@@ -1,5 +1,6 @@
 """`tvm-ext run`."""
 
+import math
 import sys
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -120,7 +121,8 @@ def _show_cost(model: Model, runs: int, cost: Cost) -> None:
 
 
 def _is_classifier(outputs: Sequence[InputSpec]) -> bool:
-    return len(outputs) == 1 and len(outputs[0].shape) == 2 and outputs[0].shape[1] > 1
+    shape = outputs[0].shape
+    return len(outputs) == 1 and len(shape) > 1 and math.prod(shape[1:]) == shape[1] > 1
 
 
 def _show_classes(

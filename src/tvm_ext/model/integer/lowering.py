@@ -1,8 +1,9 @@
 """Turn a `Sum` into the cheapest layer that computes it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+from tvm_ffi import StructuralKey
 
 from tvm_ext.errors import CompileError, InputError
 from tvm_ext.hw import Hardware
@@ -21,6 +22,7 @@ _MAY_WRAP = "its sums could overflow the 32-bit accumulators"
 class Lowering:
     hw: Hardware
     fast: bool
+    _estimates: dict[object, float] = field(default_factory=dict, compare=False, repr=False)
 
     @classmethod
     def choose(cls, hw: Hardware, requantize: str) -> "Lowering":
@@ -52,10 +54,14 @@ class Lowering:
     def _cycles(self, layer: Layer) -> float:
         arguments = enumerate(layer.arguments)
         resident = [index for index, it in arguments if isinstance(it, Operand) and it.is_on_device]
-        try:
-            return estimate_cycles(layer.function, self.hw, resident=[*resident, len(layer.arguments)])
-        except CompileError:
-            return np.inf
+        resident.append(len(layer.arguments))
+        key = StructuralKey(layer.function), *resident
+        if key not in self._estimates:
+            try:
+                self._estimates[key] = estimate_cycles(layer.function, self.hw, resident=resident)
+            except CompileError:
+                self._estimates[key] = np.inf
+        return self._estimates[key]
 
 
 def _state_goal(value: Sum, grid: Grid) -> Goal:
