@@ -43,9 +43,11 @@ class Database:
 
     def add_text(self, text: str) -> None:
         """Take the next lines of the file, and report those that are not records."""
-        reasons, first_line, has_record = Counter[str](), 0, bool(self.trials)
+        reasons, first_line = Counter[str](), 0
+        has_record, all_torn = bool(self.trials), True
         for line in self._content(text):
-            has_record = has_record or line.replace(" ", "")[: len(LINE_START)] in LINE_START[: len(line)]
+            has_record = has_record or line.startswith(LINE_START)
+            all_torn = all_torn and LINE_START.startswith(line)
             try:
                 if len(line) > _LONGEST_LINE:
                     raise UnusableRecordError(f"it is longer than {_LONGEST_LINE:,} characters")
@@ -55,7 +57,7 @@ class Database:
                 first_line = first_line or self._lines
                 if reasons.total() > _MOST_DAMAGED_LINES:
                     break
-        if (reasons and not has_record and not self.trials) or reasons.total() > _MOST_DAMAGED_LINES:
+        if not (has_record or all_torn or self.trials) or reasons.total() > _MOST_DAMAGED_LINES:
             raise InputError(
                 f"{self.path} is not a tuning database: it should hold one record on each line. AutoTVM's "
                 "and MetaSchedule's logs cannot be used. Name a file that `tvm-ext tune` wrote."

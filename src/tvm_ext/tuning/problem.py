@@ -56,7 +56,10 @@ def function_problem(source: Any, hw: Hardware, schedule: ScheduleFunction | Non
             f"{function_name(func)} is scheduled already, which leaves nothing to choose. Pass the function "
             "as it was before, with schedule= if the choices are to be those of your own schedule."
         )
-    return Problem(function_name(func), func, hw, schedule=schedule)
+    problem = Problem(function_name(func), func, hw, schedule=schedule)
+    if schedule is None:
+        _ = problem.scheduler  # Says why, if no rule takes the function.
+    return problem
 
 
 def model_problems(compilation: "Compilation") -> list[Problem]:

@@ -1,6 +1,6 @@
 """What a tuning job tells its user: its status while it runs, and its report at the end."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
@@ -96,9 +96,7 @@ class TuningReport:
             rows.append(("total", "", str(self.trials), str(failed), *_cycle_cells(self)))
         bound = "" if self.measured == MODELLED else ", and the bound is modelled"
         heading = f"Cycles of each layer alone on {self.hardware} are {self._basis}{bound}.\n"
-        notes = [
-            printable(f"{_label(layer.name)}: {note}") for layer in self.layers if (note := _note(layer))
-        ]
+        notes = [printable(f"{_label(one.name)}: {note}") for one in self.layers for note in _notes(one)]
         return "\n".join([heading, *align(rows, "<>>>>>>>"), *[""] * bool(notes), *notes])
 
     @property
@@ -112,12 +110,14 @@ def _cycle_cells(figures: LayerResult | TuningReport) -> list[str]:
     return [*cells, f"{1 - tuned / untuned:.1%}" if tuned and untuned else "-"]
 
 
-def _note(layer: LayerResult) -> str | None:
+def _notes(layer: LayerResult) -> Iterator[str]:
     if layer.error:
-        return f"not tuned, because {layer.error}"
+        yield f"not tuned, because {layer.error}"
+        return
     if layer.best_cycles != layer.tuned_cycles:
-        return f"the best candidate takes {layer.best_cycles:,} cycles, so the untuned schedule stays."
-    return f"the first failure was: {layer.failures[0]}" if layer.failures else None
+        yield f"the best candidate takes {layer.best_cycles:,} cycles, so the untuned schedule stays."
+    if layer.failures:
+        yield f"the first failure was: {layer.failures[0]}"
 
 
 def _label(name: str) -> str:

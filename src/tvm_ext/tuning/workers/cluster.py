@@ -8,7 +8,7 @@ from typing import Any
 
 from tvm_ext.errors import Error, InputError, InstallError
 from tvm_ext.tuning.workers import Failure, Result, describe
-from tvm_ext.tuning.workers.processes import Processes
+from tvm_ext.tuning.workers.processes import Processes, forking
 
 _CONNECT_SECONDS = 10
 
@@ -80,5 +80,7 @@ class Cluster:
 
 def _run_apart(payload: bytes, timeout: float) -> object:
     """Dask cannot stop a thread that hangs, so the call gets a process of its own here too."""
-    ((_, result),) = Processes(1, timeout).run([pickle.loads(payload)])
+    with forking:  # Unpickling takes TVM's locks.
+        call = pickle.loads(payload)
+    ((_, result),) = Processes(1, timeout).run([call])
     return result

@@ -17,8 +17,8 @@ from typing import Any, NoReturn
 from tvm_ext.errors import Error
 from tvm_ext.tuning.workers import Failure, Result, describe
 
-_forking = threading.Lock()
-"""No child may inherit another's end of a pipe, or that one's death would go unnoticed."""
+forking = threading.Lock()
+"""Held to fork, and by threads that do what no child may inherit half done, such as making a pipe."""
 
 
 class Processes:
@@ -48,7 +48,7 @@ class Processes:
 
     def _start(self, call: Callable[[], object]) -> tuple[Any, int]:
         try:
-            with _forking, warnings.catch_warnings():
+            with forking, warnings.catch_warnings():
                 warnings.simplefilter(
                     "ignore", DeprecationWarning
                 )  # Of threads, which the child never needs.

@@ -1,0 +1,153 @@
+"""Tuned cycles of the baseline's layers on `pynq`, the time to tune, and XGBoost against random search.
+
+`--full` gives each layer 200 trials and searches on more layers. Other words choose parts: a network,
+`search`, or `validity`, which builds and runs every candidate of one small layer.
+"""
+
+import itertools
+import json
+import math
+import os
+import statistics
+import sys
+import tempfile
+import time
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+
+import tvm_ext
+from benchmarks.operators import layer
+from benchmarks.reference import reference_folder
+from tests.oracle import ORDERS, assert_matches, on_llvm, random_arguments
+from tests.tuning.examples import convolution
+from tvm_ext.runtime.verify import check_program
+from tvm_ext.schedule.automatic import Scheduler
+from tvm_ext.schedule.records import tiling_of
+from tvm_ext.tuning.ranking import Lessons, Ranker
+from tvm_ext.tuning.search import batch_size, propose
+from tvm_ext.tuning.spaces.tilings import Tilings
+from tvm_ext.tuning.workers.processes import Processes
+
+TARGETS = {"resnet18": 8_050_000, "resnet50": 10_300_000, "mobilenet_g": 1_900_000, "dcgan": 3_450_000}
+PYNQ = tvm_ext.Hardware.resolve("pynq")
+SEEDS = range(5)
+GOAL = 1.01
+HOPELESS = 1.15
+"""Random search is charged a trial for a candidate estimated this far above the best, but it is not built."""
+
+
+def tune_network(network, entries, trials, database):
+    before, start = os.times(), time.monotonic()
+    layers = [tvm_ext.tune(layer(entry), "pynq", trials, database).layers[0] for entry in entries]
+    seconds, cpu_seconds = time.monotonic() - start, sum(os.times()[:4]) - sum(before[:4])
+    for entry, one in zip(entries, layers, strict=True):
+        figures = (one.untuned_cycles, one.tuned_cycles, entry["upstream_cycles"], entry["bound_cycles"])
+        print(f"{entry['name']:24}" + "".join(f"{cycles:12,}" for cycles in figures))
+    untuned, tuned = (
+        sum(entry["uses"] * getattr(one, name) for entry, one in zip(entries, layers, strict=True))
+        for name in ("untuned_cycles", "tuned_cycles")
+    )
+    worst = max(one.tuned_cycles / e["upstream_cycles"] for e, one in zip(entries, layers, strict=True))
+    count, failed = (sum(len(getattr(one, name)) for one in layers) for name in ("history", "failures"))
+    limit = " (target 600 s on two cores, with --full)" if network == "resnet18" else ""
+    print(f"{network:24}{untuned:12,}{tuned:12,}   target {TARGETS[network]:,}")
+    print(
+        f"  worst layer against upstream: {worst:.3f} (target 1); {failed} of {count} trials invalid (target 0)"
+    )
+    print(f"  on this host: {cpu_seconds:.0f} CPU-s, {seconds:.0f} s{limit}\n", flush=True)
+
+
+def race(entry):
+    """For each seed, the trials that each search needs to come within 1% of the best that any has seen."""
+    scheduler = Scheduler(layer(entry), PYNQ)
+    candidates, timed = Tilings(scheduler), {}
+    tilings = [tiling_of(candidates.choices(number)) for number in range(len(candidates))]
+    estimates = scheduler.space.estimate(np.array(tilings, np.int64)).cycles
+
+    @cache
+    def cycles(number):
+        timed[number] = scheduler.apply(tilings[number]).cycles
+        return timed[number]
+
+    def by_xgboost(seed, best):
+        tried, rng = [], np.random.default_rng(seed)
+        while True:
+            lessons = Lessons(candidates.features[tried], np.array([cycles(n) for n in tried], float))
+            ranker = Ranker([lessons], seed)
+            for number in propose(candidates, set(tried), ranker, batch_size(len(tried)), rng, cold=True):
+                tried.append(number)
+                if cycles(number) <= GOAL * best:
+                    return len(tried)
+
+    def at_random(seed, best):
+        order = np.random.default_rng(seed).permutation(len(candidates)).tolist()
+        hits = (estimates[number] < HOPELESS * best and cycles(number) <= GOAL * best for number in order)
+        return next(itertools.compress(itertools.count(1), hits))
+
+    best = None
+    for number in {candidates.family(n): n for n in candidates.expected_order[60::-1]}.values():
+        cycles(number)
+    while best != (best := min(timed.values())):
+        needed = [[search(seed, best) for seed in SEEDS] for search in (by_xgboost, at_random)]
+    return len(candidates), best, *needed, max(estimates[number] / timed[number] for number in timed)
+
+
+def compare_searches(entries):
+    results = dict(Processes(None, 3600).run([partial(race, entry) for entry in entries]))
+    print(
+        f"{'trials to within 1%':24}{'candidates':>12}{'best known':>12}{'XGBoost':>9}{'random':>9}{'ratio':>7}"
+    )
+    means = []
+    for position, entry in enumerate(entries):
+        size, best, *needed, _ = results[position]
+        guided, blind = map(statistics.mean, needed)
+        means.append((guided, blind))
+        print(f"{entry['name']:24}{size:12,}{best:12,}{guided:9.1f}{blind:9.1f}{guided / blind:7.2f}")
+    guided, blind = map(math.fsum, zip(*means, strict=True))
+    typical = statistics.geometric_mean(a / b for a, b in means)
+    print(f"ratio of all trials, over {len(SEEDS)} seeds: {guided / blind:.2f} (target 0.5)")
+    print(f"geometric mean of the layers' ratios: {typical:.2f}")
+    highest = max(result[-1] for result in results.values())
+    print(
+        f"highest estimate over cycles: {highest:.3f} (random search skips no hit below {HOPELESS / GOAL:.3f})"
+    )
+
+
+def check_every_candidate():
+    """Of a 3x3 convolution from 1x32x14x14 to 32 channels, for which upstream's mostly did not compile."""
+    func = convolution()
+    scheduler, arguments = Scheduler(func, PYNQ), random_arguments(func)
+    candidates, expected = Tilings(scheduler), on_llvm(func, arguments)
+
+    def check(number):
+        program = scheduler.apply(tiling_of(candidates.choices(number))).program
+        check_program(program)
+        assert_matches(tvm_ext.Kernel(program), arguments, expected, ORDERS[:1])
+
+    results = Processes(None, 600).run([partial(check, number) for number in range(len(candidates))])
+    failures = [(candidates.choices(number), failure.reason) for number, failure in results if failure]
+    print(
+        f"{len(failures)} of {len(candidates):,} candidates fail to build or are wrong (target 0)", *failures
+    )
+
+
+def main(words):
+    is_full, parts = "--full" in words, [word for word in words if word != "--full"] or [*TARGETS, "search"]
+    entries = json.loads((reference_folder() / "baseline" / "index.json").read_text())
+    networks = {n: [e for e in entries if (e["hardware"], e["network"]) == ("1x16", n)] for n in TARGETS}
+    trials = 200 if is_full else 12
+    with tempfile.TemporaryDirectory() as folder:
+        for network in (name for name in TARGETS if name in parts):
+            headings = "".join(f"{heading:>12}" for heading in ("untuned", "tuned", "upstream", "bound"))
+            print(f"{f'modelled, {trials} trials':24}{headings}")
+            tune_network(network, networks[network], trials, Path(folder) / "tuning.jsonl")
+    if "validity" in parts:
+        check_every_candidate()
+    if "search" in parts:
+        compare_searches(networks["resnet18"][:: 1 if is_full else 2])
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
