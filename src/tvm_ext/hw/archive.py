@@ -70,7 +70,7 @@ def _read_member(archive: zipfile.ZipFile, name: str, limit_bytes: int) -> Array
         return np.frombuffer(file.read(size), dtype).reshape(shape, order="F" if by_columns else "C")
 
 
-def _read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+def _read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, "np.dtype[Any]"]:
     if np.lib.format.read_magic(file) == (1, 0):
         return np.lib.format.read_array_header_1_0(file)
     return np.lib.format.read_array_header_2_0(file)
