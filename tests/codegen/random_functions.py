@@ -25,7 +25,7 @@ class Layer:
 class RandomFunction:
     def __init__(self, rng, geometry):
         self.rng, self.lanes = rng, (geometry.batch, geometry.block)
-        self.inputs, self.layers, self.host_stages = [], [], []
+        self.inputs, self.layers, self.host_stages = [], [], {}
         self.names = (f"t{n}" for n in itertools.count())
         rank = rng.choice([2, 3])
         tensor = self.input([rng.randint(1, 3), *(rng.randint(1, 6) for _ in range(rank - 1)), *self.lanes])
@@ -55,7 +55,7 @@ class RandomFunction:
 
     def on_host(self, tensor):
         result = self.compute(tensor.shape, lambda at: tensor[at] ^ tirx.const(85, tensor.dtype))
-        self.host_stages.append(result.name)
+        self.host_stages[result.name] = len(self.layers)  # The number of the layer that follows it.
         return result
 
     def layer(self, source, dtype, in_place):

@@ -8,6 +8,7 @@ from tests import oracle
 from tests.codegen.examples import ACC, INP, WGT, elementwise, gemm
 from tests.schedule import llvm
 from tvm_ext.errors import CompileError
+from tvm_ext.hw import PRESETS
 
 RULES = {
     "clip at 40000": lambda x: te.max(te.min(x, 40000), -40000),
@@ -123,6 +124,35 @@ def test_update_in_place_with_both_loads_at_an_inner_loop(depth, hw):
         sch.load_tile("gemm", index, scope, sch.get_loops("gemm")[depth])
     sch.cache_buffer("update", "Y", ACC, rows)
     oracle.build_and_compare(func, sch, hw)
+
+
+@pytest.mark.parametrize(("batch", "block"), [(1, 16), (4, 8)])
+def test_update_in_place_of_a_packed_argument(batch, block):
+    func = llvm.parse(
+        'X: T.Buffer((9, 20), "int8"), W: T.Buffer((20, 20), "int8"), Y: T.Buffer((9, 20), "int8")',
+        """
+        total = T.sblock_alloc_buffer((9, 20), "int32")
+        for i, j, r in T.grid(9, 20, 20):
+            with T.sblock("gemm"):
+                m, n, k = T.axis.remap("SSR", [i, j, r])
+                with T.init():
+                    total[m, n] = 0
+                total[m, n] += T.int32(X[m, k]) * T.int32(W[n, k])
+        for i, j in T.grid(9, 20):
+            with T.sblock("update"):
+                m, n = T.axis.remap("SS", [i, j])
+                Y[m, n] = T.int8(T.max(T.min(T.int32(Y[m, n]) + (total[m, n] >> 9), 127), -128))
+        """,
+    )
+    sch = tvm_ext.Schedule(func, debug_mask="all")
+    sch.pack("gemm", {"m": batch, "n": block, "k": block})
+    tiles, _ = sch.split(sch.get_loops("update")[0], [None, 2])
+    sch.set_scope("gemm", 0, ACC)
+    sch.compute_at("gemm", tiles)
+    sch.load_tile("gemm", 0, INP, tiles)
+    sch.cache_read("gemm", 1, WGT)
+    sch.cache_buffer("update", "Y_packed", ACC, tiles)
+    oracle.build_and_compare(func, sch, PRESETS["pynq"].with_geometry(batch=batch, block=block))
 
 
 @pytest.mark.parametrize("loop", [None, 0])

@@ -58,6 +58,14 @@ def test_instruments_and_disabling():
         tvm.ir.assert_structural_equal(tvm.transform.Sequential([LowerToVTA()])(before), before)
 
 
+def test_printing_instrument(capsys):
+    with tvm.transform.PassContext(instruments=[tvm.ir.instrument.PrintAfterAll()]):
+        LowerToVTA()(module(main=plus(1, "local.acc_buffer")))
+    printed = capsys.readouterr().out
+    assert "tvm_ext.LowerToVTA" in printed
+    assert "T.call_packed(" in printed
+
+
 def test_called_from_relax(tmp_path):
     builder, kind = relax.BlockBuilder(), relax.TensorType((4, 16), "int32")
     x = relax.Var("x", kind)

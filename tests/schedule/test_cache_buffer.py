@@ -156,6 +156,14 @@ def test_each_cell_of_an_uneven_split_is_copied_once(size, factors, depth):
         assert (counts == 1).all()
 
 
+def test_other_writers_before_and_after():
+    stages = {"first": "A[v] = B[v] * 2", "update": "A[v] = A[v] + B[v]", "last": "A[v] = A[v] - 5"}
+    lines = 'for i in range(16):\n with T.sblock("{}"):\n  v = T.axis.spatial(16, i)\n  {}\n'
+    func = llvm.parse(VECTORS, "".join(lines.format(*stage) for stage in stages.items()))
+    for counts in cached(func):
+        assert counts.tolist() == once(s[:16])
+
+
 def test_a_tile_is_one_plain_loop():
     sch = s_tir.Schedule(elementwise("A[v] = A[v] + T.if_then_else(v > 0, A[v - 1], 0)"))
     outer, *_ = sch.split(sch.get_loops("update")[0], [2, 2, 4])

@@ -56,10 +56,10 @@ def test_packed_convolution_with_tiles():
 @pytest.mark.parametrize(
     ("func", "lanes", "stages"),
     [
-        (rows("Y[y] = Y[y] + X[y, x]"), {"y": 4, "x": 4}, "X_pack Y_pack work Y_unpack"),
+        (rows("Y[y] = Y[y] + X[y, x]"), {"y": 4, "x": 4}, "X_pack Y_pack packed Y_unpack"),
         (rows("Y[y] = Y[y] + X[y, x] * x", "Y[y] = y"), {"x": 4, "y": 4}, "X_pack work Y_unpack"),
         (rows("Y[y] = T.max(Y[y], X[y, x])", "Y[y] = -200"), {"x": 3}, "X_pack work"),
-        (rows("Z[y, x] = X[y, x] + x", kinds="SS"), {"x": 4}, "X_pack Z_pack work Z_unpack"),
+        (rows("Z[y, x] = X[y, x] + x", kinds="SS"), {"x": 4}, "X_pack Z_pack packed Z_unpack"),
     ],
     ids=["in place", "axis as a value", "no padding", "partly written"],
 )

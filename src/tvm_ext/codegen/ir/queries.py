@@ -60,18 +60,27 @@ def is_declaration(statement: Any) -> bool:
 
 def top_level(func: Any) -> tuple[list[Any], list[Any]]:
     """The buffers that all of a function's stages can see, parameters first, and those stages."""
-    buffers, body = list(func.params), func.body
-    if isinstance(body, s_tir.SBlockRealize) and not len(body.block.iter_vars) + len(
-        body.block.match_buffers
-    ):
-        buffers += body.block.alloc_buffers
-        body = body.block.body
-    statements = list(body.seq) if isinstance(body, tirx.SeqStmt) else [body]
-    buffers += [statement.buffer for statement in statements if isinstance(statement, tirx.AllocBuffer)]
-    statements = [statement for statement in statements if not isinstance(statement, tirx.AllocBuffer)]
+    buffers, statements, pending = list(func.params), [], [func.body]
+    while pending:
+        match node := pending.pop():
+            case tirx.SeqStmt():
+                pending += reversed(node.seq)
+            case tirx.AllocBuffer():
+                buffers.append(node.buffer)
+            case s_tir.SBlockRealize() if _only_groups(node):
+                buffers += node.block.alloc_buffers
+                pending.append(node.block.body)
+            case _:
+                statements.append(node)
     if any(isinstance(statement, tirx.Bind) for statement in statements):
         return buffers, [tirx.SeqStmt(statements)]  # What follows a name cannot be parted from it.
     return buffers, statements
+
+
+def _only_groups(realize: Any) -> bool:
+    block = realize.block
+    always = isinstance(realize.predicate, tirx.IntImm) and bool(realize.predicate.value)
+    return always and block.init is None and not len(block.iter_vars) + len(block.match_buffers)
 
 
 def static_shape(buffer: Any) -> tuple[int, ...]:

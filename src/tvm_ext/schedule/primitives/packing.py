@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import networkx as nx
-from tvm import ir, tirx
+from tvm import ir, s_tir, tirx
 
 from tvm_ext.schedule.primitives import markers, nodes
 from tvm_ext.schedule.primitives.editing import AnySchedule, BlockHandle, Edit, Refusal
@@ -18,6 +18,7 @@ def pack(sch: AnySchedule, block: BlockHandle | str, lanes: Mapping[str | int, i
     Each axis in `lanes` is split in two, in every buffer that it indexes and every block that shares those
     buffers. The outer part keeps its place and the lanes go last, in the order given. The function keeps
     its signature: new blocks `NAME_pack` and `NAME_unpack` convert its arguments, padding with zeros.
+    If an argument is converted both ways, the other stages move into a block named `packed`.
 
     Parameters
     ----------
@@ -121,7 +122,11 @@ class _Packing:
         ]
         written = nodes.stored_buffers(root)
         unpacks = [self._conversion(buffer, "unpack") for buffer in arguments if buffer in written]
-        buffers = [self.packed.get(buffer, buffer) for buffer in [*root.alloc_buffers, *arguments]]
+        inner = [self.packed.get(buffer, buffer) for buffer in root.alloc_buffers]
+        if any(buffer in written and not _is_overwritten(buffer, stages) for buffer in arguments):
+            # Reading an argument and later writing it would bar compute_at from the stages' scope.
+            body, inner = [_grouped(self.edit.new_block_name("packed"), body, inner)], []
+        buffers = [*inner, *(self.packed[buffer] for buffer in arguments)]
         return nodes.with_fields(root, body=nodes.sequence(*packs, *body, *unpacks), alloc_buffers=buffers)
 
     def _stage(self, stage: Stmt) -> Stmt:
@@ -212,6 +217,20 @@ class _Packing:
 
 def _part(axis: Node, suffix: str, extent: int) -> Node:
     return nodes.axis(axis.var.name + suffix, nodes.cast(extent, nodes.dtype(axis.var)), axis.iter_type)
+
+
+def _grouped(name: str, stages: list[Stmt], allocated: list[Buffer]) -> Stmt:
+    """A block that gives the stages a scope of their own."""
+    blocks = nodes.blocks(stages)
+
+    def wholes(regions: list[Node]) -> list[Node]:
+        outer = (buffer for buffer in dict.fromkeys(nodes.buffers_of(regions)) if buffer not in allocated)
+        return [tirx.BufferRegion(buffer, [ir.Range(size) for size in buffer.shape]) for buffer in outer]
+
+    reads = wholes([region for block in blocks for region in block.reads])
+    writes = wholes([region for block in blocks for region in block.writes])
+    block = s_tir.SBlock([], reads, writes, name, nodes.sequence(*stages), alloc_buffers=allocated)
+    return s_tir.SBlockRealize([], True, block)
 
 
 def _is_overwritten(buffer: Buffer, stages: list[Stmt]) -> bool:
