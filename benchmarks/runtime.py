@@ -17,7 +17,17 @@ from tvm_ext.runtime.copying import copy, copy_to_bytes
 from tvm_ext.runtime.layout import pack, unpack
 
 EPILOGUE = ["shift_right 8", "min 127", "max -128", "cast int8"]
-RESNET_18 = [(56, 64, 64, 1), (56, 64, 128, 2), (28, 128, 128, 1), (14, 256, 256, 1), (7, 512, 512, 1)]
+RESNET_18 = [
+    (56, 64, 64, 3, 1),
+    (224, 3, 64, 7, 2),
+    *((size, channels, channels, 3, 1) for size, channels in [(28, 128), (14, 256), (7, 512)]),
+    *(
+        (size, channels, 2 * channels, taps, 2)
+        for taps in (3, 1)
+        for size, channels in [(56, 64), (28, 128), (14, 256)]
+    ),
+]
+"""Size, input and output channels, kernel size and stride of each convolution."""
 BATCH = 200
 
 
@@ -32,8 +42,8 @@ def build(op, **shape):
     return kernel, [np.random.default_rng(0).integers(-128, 128, t.shape).astype(t.dtype) for t in tensors]
 
 
-def build_convolution(size, cin, cout, stride):
-    window = {"kernel": [3, 3], "stride": [stride] * 2, "pad": [1] * 4, "groups": 1}
+def build_convolution(size, cin, cout, taps, stride):
+    window = {"kernel": [taps] * 2, "stride": [stride] * 2, "pad": [taps // 2] * 4, "groups": 1}
     return build("conv2d", height=size, width=size, cin=cin, cout=cout, **window)
 
 
@@ -54,25 +64,23 @@ def time_assembler():
 
 
 def time_small_calls():
-    print("a cached small call, simulation included (target: under 200 us)")
+    print("a cached small dense call, simulation included (target: under 200 us)")
     for m, n, k in (1, 16, 16), (5, 20, 40):
         kernel, arrays = build("dense", batch=m, cout=n, cin=k)
         resident = [kernel.device.array(array) for array in arrays]
         host, device = (best_seconds(lambda a=a, call=kernel: call(*a), 300) for a in (arrays, resident))
-        print(
-            f"  dense {m}x{n}x{k}: {host * 1e6:.0f} us with host arrays, {device * 1e6:.0f} us with device arrays"
-        )
+        print(f"  {m}x{n}x{k}: {host * 1e6:.0f} us on host arrays, {device * 1e6:.0f} us on device arrays")
 
 
-def time_packing(size, cin, cout, stride):
-    kernel, (x, w, y) = build_convolution(size, cin, cout, stride)
+def time_packing(size, cin, cout, taps, stride):
+    kernel, (x, w, y) = build_convolution(size, cin, cout, taps, stride)
     source, _, result = (kernel.program.tensors[index] for index in kernel.program.parameters)
     packed_x, packed_y = np.empty(source.size_bytes, np.uint8), np.empty(result.size_bytes, np.uint8)
     packing = best_seconds(lambda: copy_to_bytes(packed_x, pack(x, source.layout)), 20)
     unpacking = best_seconds(lambda: copy(y, unpack(packed_y, result.layout, y.shape, result.dtype)), 20)
     simulating = min(kernel(x, w, y).seconds for _ in range(40))
     print(
-        f"  {size}x{size}, {cin} to {cout}, stride {stride}: pack {packing * 1e6:.0f} us, "
+        f"  {size}x{size}, {cin} to {cout}, {taps}x{taps}/{stride}: pack {packing * 1e6:.0f} us, "
         f"unpack {unpacking * 1e6:.0f} us, simulate {simulating * 1e6:.0f} us: {packing / simulating:.3f}"
     )
 
@@ -93,7 +101,7 @@ def time_sharing():
 def main():
     time_assembler()
     time_small_calls()
-    print("packing the input of a 3x3 ResNet-18 layer, over simulating it (target: under 0.1)")
+    print("packing the input of each ResNet-18 layer, over simulating it (target: under 0.1)")
     for shape in RESNET_18:
         time_packing(*shape)
     time_sharing()

@@ -8,6 +8,7 @@ import pytest
 
 import tvm_ext
 from tests.model.networks import Network
+from tests.runtime.programs import noise
 from tests.runtime.remote.sshd import running_sshd
 
 BATCH = np.random.default_rng(0).normal(size=(2, 4, 5, 5)).astype(np.float32)
@@ -27,7 +28,8 @@ def assert_runs_on(device, hw, folder):
 
 
 @pytest.mark.parametrize(
-    ("board", "hw"), [("pynq", "pynq"), ("de10nano", "de10nano"), ("zcu104", "amaranth")]
+    ("board", "hw"),
+    [("pynq", "pynq"), ("ultra96", "ultra96"), ("de10nano", "de10nano"), ("zcu104", "amaranth")],
 )
 def test_through_each_driver(plug_in, tmp_path, board, hw):
     core = plug_in(board, hw).core
@@ -40,3 +42,18 @@ def test_through_each_driver(plug_in, tmp_path, board, hw):
 def test_over_ssh(tmp_path):
     with running_sshd(tmp_path) as server:
         assert_runs_on(f"{server.url}/sim?config={server.config}&python={sys.executable}", "pynq", tmp_path)
+
+
+def test_two_devices_share_a_batch_of_inputs():
+    model, devices = compiled("pynq"), [tvm_ext.open_device(), tvm_ext.open_device()]
+    results = model.run([{model.inputs[0].name: sample[None]} for sample in BATCH], devices)
+    np.testing.assert_array_equal(model.stack(results)[model.outputs[0].name], model(BATCH))
+    assert sum(device.calls for device in devices) == len(BATCH)
+
+
+def test_blas_runs_on_a_board(plug_in):
+    core, a, b = plug_in("pynq").core, noise((5, 40), "uint8"), noise((40, 20))
+    with tvm_ext.open_device("pynq") as board:
+        before = core.launches
+        np.testing.assert_array_equal(tvm_ext.blas.gemm(a, board.array(b)), a.astype(np.int32) @ b)
+    assert core.launches == before + 1
