@@ -9,6 +9,8 @@ namespace {
 
 constexpr int kLanes = 16;
 using Vector = uint8_t __attribute__((vector_size(kLanes)));
+using Pairs = uint16_t __attribute__((vector_size(kLanes)));
+using Halves = uint64_t __attribute__((vector_size(kLanes)));
 // Copies the two innermost dimensions.
 using PlaneCopy = void (*)(uint8_t* target, const uint8_t* source, Axis outer, Axis inner);
 
@@ -30,6 +32,32 @@ template <int kLength>
 void copy_runs(uint8_t* target, const uint8_t* source, Axis outer, Axis inner) {
   for (int64_t i = 0; i < outer.extent; ++i, target += outer.target_step, source += outer.source_step) {
     std::memcpy(target, source, kLength ? kLength : inner.extent);
+  }
+}
+
+template <int kCount>
+Vector load(const uint8_t* source) {
+  uint64_t halves[2] = {};
+  std::memcpy(halves, source, kCount);
+  return Vector(Halves{halves[0], halves[1]});
+}
+
+// Takes every other byte, as a stride of 2 does, kCount at a time.
+template <int kCount>
+void copy_alternate(uint8_t* target, const uint8_t* source, Axis outer, Axis inner) {
+  static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__);
+  for (int64_t i = 0; i < outer.extent; ++i, target += outer.target_step, source += outer.source_step) {
+    for (int64_t j = 0; j < inner.extent; j += kCount) {
+      const int64_t start = std::min(j, inner.extent - kCount);
+      // The second load starts a byte early, so that it ends on the last byte that is wanted. Shifting
+      // it back keeps the shuffle to even bytes, which every instruction set does in a step or two.
+      const Vector first = load<kCount>(source + 2 * start);
+      const Vector second = Vector(Pairs(load<kCount>(source + 2 * start + kCount - 1)) >> 8);
+      const Vector both = kCount == kLanes ? first : Vector(Halves{Halves(first)[0], Halves(second)[0]});
+      const Vector even =
+          VTA_SHUFFLE(both, second, 0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
+      std::memcpy(target + start, &even, kCount);
+    }
   }
 }
 
@@ -92,6 +120,8 @@ PlaneCopy choose_runs(int64_t length) {
 PlaneCopy choose(Axis outer, Axis inner) {
   if (inner.target_step != 1) return copy_bytes;
   if (inner.source_step == 1) return choose_runs(inner.extent);
+  if (inner.source_step == 2 && inner.extent >= kLanes) return copy_alternate<kLanes>;
+  if (inner.source_step == 2 && inner.extent >= kLanes / 2) return copy_alternate<kLanes / 2>;
   if (outer.source_step != 1) return copy_bytes;
   if (outer.extent >= kLanes && inner.extent >= kLanes) return transpose<kLanes, kLanes>;
   if (outer.extent >= kLanes && outer.target_step == inner.extent) {
