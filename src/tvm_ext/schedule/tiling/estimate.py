@@ -38,11 +38,10 @@ class Prices(NamedTuple):
     @staticmethod
     def of(blocked: Blocked) -> "Prices":
         operation = blocked.operation
-        results = [term.result for term in operation.terms]
-        epilogue = price(operation.epilogue, results, blocked.parameters, blocked.hw, stored=True)
-        initials = [price(term.initial, results, blocked.parameters, blocked.hw) for term in operation.terms]
+        epilogue = price(operation.epilogue, blocked, stored=True)
+        initials = [price(term.initial, blocked) for term in operation.terms]
         widened = (None if sums_bytes(term) else term.scalar for term in operation.terms)
-        scalars = [Price() if scalar is None else price(scalar, (), (), blocked.hw) for scalar in widened]
+        scalars = [Price() if scalar is None else price(scalar, blocked) for scalar in widened]
         return Prices(epilogue, initials, scalars)
 
 

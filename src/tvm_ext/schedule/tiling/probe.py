@@ -1,7 +1,6 @@
 """What an element-wise expression costs for each vector, found by lowering it for a few."""
 
 from collections import Counter
-from collections.abc import Collection
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,6 +12,7 @@ from tvm_ext.codegen.ir.values import INT32, Buffer, Read, Value
 from tvm_ext.codegen.lowering.lower import lower_function
 from tvm_ext.codegen.ops import Action, Compute, Op, Transfer, lifetimes
 from tvm_ext.hw import Hardware, Memory
+from tvm_ext.schedule.tiling.blocks import Blocked
 
 _VECTORS = 8
 _BLOCK = "probe"
@@ -32,13 +32,10 @@ class Price(NamedTuple):
     instructions: int = 0
 
 
-def price(
-    value: Value, computed: Collection[Buffer], shared: Collection[Read], hw: Hardware, stored: bool = False
-) -> Price:
-    """`computed` buffers are tiles in ACC, `shared` reads are broadcast from there, and others are in DRAM.
-
-    The result stays in ACC unless it is `stored`.
-    """
+def price(value: Value, blocked: Blocked, stored: bool = False) -> Price:
+    """The cost of one of the operation's expressions. Its result stays in ACC unless it is `stored`."""
+    hw, shared, output = blocked.hw, blocked.parameters, blocked.operation.output.buffer
+    computed = [term.result for term in blocked.operation.terms]
     element, lane = Var("element", _VECTORS), Var("lane", hw.geometry.lanes(Memory.ACC))
     everywhere = (Index.of(element), Index.of(lane))
     parameters: list[Buffer] = []
@@ -60,6 +57,8 @@ def price(
                     source.buffer.name, _VECTORS, Buffer("", (), INT32, bounds=(-(1 << 24), 1 << 24))
                 )
             setup += nest([element, lane], Assign("setup", stand_in, vx.cast(source, read.dtype)))
+        elif read.buffer is output:  # A wide tensor that is written lies in DRAM as byte planes.
+            setup += nest([element, lane], Assign("setup", source, vx.Constant(0, read.dtype)))
         stand_ins[read] = stand_in
     result = in_dram("result", _VECTORS, Buffer("", (), value.dtype))
     if not stored:
