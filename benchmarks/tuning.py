@@ -34,8 +34,6 @@ TARGETS = {"resnet18": 8_050_000, "resnet50": 10_300_000, "mobilenet_g": 1_900_0
 PYNQ = tvm_ext.Hardware.resolve("pynq")
 SEEDS = range(5)
 GOAL = 1.01
-HOPELESS = 1.15
-"""Random search is charged a trial for a candidate estimated this far above the best, but it is not built."""
 
 
 def tune_network(network, entries, trials, database):
@@ -53,14 +51,16 @@ def tune_network(network, entries, trials, database):
     count, failed = (sum(len(getattr(one, name)) for one in layers) for name in ("history", "failures"))
     limit = " (target 600 s on two cores, with --full)" if network == "resnet18" else ""
     print(f"{network:24}{untuned:12,}{tuned:12,}   target {TARGETS[network]:,}")
-    print(
-        f"  worst layer against upstream: {worst:.3f} (target 1); {failed} of {count} trials invalid (target 0)"
-    )
+    print(f"  worst layer against upstream: {worst:.3f} (target 1)")
+    print(f"  invalid trials: {failed} of {count:,} (target 0)")
     print(f"  on this host: {cpu_seconds:.0f} CPU-s, {seconds:.0f} s{limit}\n", flush=True)
 
 
-def race(entry):
-    """For each seed, the trials that each search needs to come within 1% of the best that any has seen."""
+def race(entry, hopeless):
+    """For each seed, the trials that each search needs to come within 1% of the best that any has seen.
+
+    Random search is charged for a candidate whose estimate is `hopeless` times the best, but skips it.
+    """
     scheduler = Scheduler(layer(entry), PYNQ)
     candidates, timed = Tilings(scheduler), {}
     tilings = [tiling_of(candidates.choices(number)) for number in range(len(candidates))]
@@ -83,7 +83,7 @@ def race(entry):
 
     def at_random(seed, best):
         order = np.random.default_rng(seed).permutation(len(candidates)).tolist()
-        hits = (estimates[number] < HOPELESS * best and cycles(number) <= GOAL * best for number in order)
+        hits = (estimates[number] < hopeless * best and cycles(number) <= GOAL * best for number in order)
         return next(itertools.compress(itertools.count(1), hits))
 
     best = None
@@ -91,14 +91,13 @@ def race(entry):
         cycles(number)
     while best != (best := min(timed.values())):
         needed = [[search(seed, best) for seed in SEEDS] for search in (by_xgboost, at_random)]
-    return len(candidates), best, *needed, max(estimates[number] / timed[number] for number in timed)
+    highest = max(estimates[number] / best for number in timed if timed[number] <= GOAL * best)
+    return len(candidates), best, *needed, highest
 
 
-def compare_searches(entries):
-    results = dict(Processes(None, 3600).run([partial(race, entry) for entry in entries]))
-    print(
-        f"{'trials to within 1%':24}{'candidates':>12}{'best known':>12}{'XGBoost':>9}{'random':>9}{'ratio':>7}"
-    )
+def compare_searches(entries, hopeless):
+    results = dict(Processes(None, 3600).run([partial(race, entry, hopeless) for entry in entries]))
+    print(f"{'trials to within 1%':24}{'candidates':>12}{'best':>12}{'XGBoost':>9}{'random':>9}{'ratio':>7}")
     means = []
     for position, entry in enumerate(entries):
         size, best, *needed, _ = results[position]
@@ -110,9 +109,7 @@ def compare_searches(entries):
     print(f"ratio of all trials, over {len(SEEDS)} seeds: {guided / blind:.2f} (target 0.5)")
     print(f"geometric mean of the layers' ratios: {typical:.2f}")
     highest = max(result[-1] for result in results.values())
-    print(
-        f"highest estimate over cycles: {highest:.3f} (random search skips no hit below {HOPELESS / GOAL:.3f})"
-    )
+    print(f"hits were estimated at up to {highest:.3f} times the best; random search built up to {hopeless}")
 
 
 def check_every_candidate():
@@ -146,7 +143,7 @@ def main(words):
     if "validity" in parts:
         check_every_candidate()
     if "search" in parts:
-        compare_searches(networks["resnet18"][:: 1 if is_full else 2])
+        compare_searches(networks["resnet18"][:: 1 if is_full else 2], 1.5 if is_full else 1.15)
 
 
 if __name__ == "__main__":

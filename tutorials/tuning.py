@@ -21,12 +21,12 @@ y = te.compute(total.shape, lambda i, j: (total[i, j] >> 10).astype("int8"), "y"
 dense = te.create_prim_func([x, w, y]).with_attr("global_symbol", "dense")
 
 # 1. Tune. Each trial is lowered and timed by the model, and is on disk as soon as it ends.
-report = tvm_ext.tune(dense, hw="pynq", trials=12, database=database)
+report = tvm_ext.tune(dense, hw="pynq", trials=5, database=database)
 print(report)
 report.plot(Path(folder.name, "convergence.png"))
 
-# 2. `trials` counts what the database has, so this makes four more. An interrupted job resumes in the same way.
-report = tvm_ext.tune(dense, hw="pynq", trials=16, database=database)
+# 2. `trials` counts what the database has, so this makes four more. An interrupted job resumes likewise.
+report = tvm_ext.tune(dense, hw="pynq", trials=9, database=database)
 
 # 3. Build with the winner, which has passed the checker and has been compared with LLVM.
 kernel = tvm_ext.build(dense, hw="pynq", database=database)

@@ -73,7 +73,7 @@ def test_the_same_job_with_a_worker_killed_midway(scheduler, workers, tmp_path):
 
 
 def test_a_scheduler_with_no_workers(scheduler, database):
-    with pytest.raises(InputError, match="got no worker in 0.2 s"):
+    with pytest.raises(InputError, match=r"got no worker in 0.2 s"):
         tvm_ext.tune(dense(), database=database, scheduler=scheduler.scheduler_address, timeout=0.2)
 
 

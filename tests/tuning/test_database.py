@@ -102,7 +102,7 @@ def test_tuning_again_retires_stale_records_and_corrects_old_cycles(database):
 
 
 def test_records_for_other_hardware_are_reported(database):
-    with pytest.warns(TuningWarning, match="no record is for fsim .* Its records are for pynq"):
+    with pytest.warns(TuningWarning, match=r"no record is for fsim .* Its records are for pynq"):
         tvm_ext.build(FUNC, "fsim", database=write(database, [VERSION_1]))
 
 
@@ -194,7 +194,7 @@ def test_another_kind_of_file_is_refused_and_left_alone(database, content):
 
 
 def test_a_missing_or_oversized_file_is_refused(database):
-    with pytest.raises(InputError, match="cannot read the tuning database .* or tune first"):
+    with pytest.raises(InputError, match=r"cannot read the tuning database .* or tune first"):
         tvm_ext.build(FUNC, database=database)
     database.touch()
     os.truncate(database, LIMIT_BYTES + 1)
@@ -206,7 +206,7 @@ def test_a_missing_or_oversized_file_is_refused(database):
 def test_a_full_disk_stops_the_job_and_leaves_whole_lines(database):
     def run_out_of_room():
         resource.setrlimit(resource.RLIMIT_FSIZE, (1500, 1500))
-        with pytest.raises(InputError, match="cannot write the tuning database .* earlier records are kept"):
+        with pytest.raises(InputError, match=r"cannot write the tuning database .* earlier records are kept"):
             tvm_ext.tune(FUNC, trials=5, database=database)
 
     with in_another_process(run_out_of_room) as pid:

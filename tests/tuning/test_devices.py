@@ -85,13 +85,13 @@ def test_a_lost_device_is_opened_again_by_name(database, monkeypatch):
 
 
 def test_a_lost_device_that_cannot_be_opened_stops_the_job_and_blames_no_candidate(database):
-    with pytest.raises(DeviceError, match="was lost. Finished trials are kept"):
+    with pytest.raises(DeviceError, match=r"was lost. Finished trials are kept"):
         tvm_ext.tune(dense(), trials=4, database=database, device=Device(board(PYNQ, drop_the_connection)))
     assert [bool(line["cycles"]) for line in records(database)] == [True, True]
 
 
 def test_a_device_of_other_hardware_is_refused(database):
-    with pytest.raises(InputError, match="Pass hw=device.hw"):
+    with pytest.raises(InputError, match=r"Pass hw=device.hw"):
         tvm_ext.tune(dense(), "fsim", database=database, device=tvm_ext.open_device("sim", "pynq"))
 
 

@@ -1,4 +1,4 @@
-"""The builder and the runner, called through TVM's own classes. A `TuneContext` would take a minute to make."""
+"""The builder and the runner, through TVM's own classes. A `TuneContext` would take a minute to make."""
 
 import os
 import shutil

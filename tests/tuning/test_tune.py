@@ -113,7 +113,7 @@ def test_values_are_checked_with_shift_amounts_that_make_sense(database):
 def test_a_timeout_that_is_too_short_loses_no_winner(database):
     tvm_ext.tune(dense(), trials=2, database=database)
     before = database.read_bytes()
-    with pytest.raises(CompileError, match="cannot tune main.* stopped at the timeout of 0.001 s"):
+    with pytest.raises(CompileError, match=r"cannot tune main.* stopped at the timeout of 0.001 s"):
         tvm_ext.tune(dense(), database=database, timeout=0.001)
     assert database.read_bytes() == before
 

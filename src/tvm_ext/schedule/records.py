@@ -1,7 +1,9 @@
 """One line of a tuning database. docs/formats/tuning.md describes the format."""
 
 import json
-import math
+import sys
+from array import array
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,6 +15,7 @@ MODELLED = "model"
 LINE_START = '{"format_version"'
 _LARGEST_NUMBER = 1 << 62
 _LARGEST_CHOICE = 1 << 24
+_LONGEST_NAME = 200
 
 Choices = dict[str, Any]
 """`tiling` for a rule's choices, or `schedule` and `decisions` for those of a user's schedule function."""
@@ -45,15 +48,16 @@ class Record:
     """Whether it passed the checker and gave the right values. No other record is ever built."""
     name: str = ""
     feature_set: str = ""
-    features: tuple[float, ...] = ()
+    features: Sequence[float] = ()
     trace: str | None = None
     """How to repeat a user's schedule without the function that made it."""
 
     def to_line(self) -> str:
         outcome = {"cycles": self.cycles, "checked": self.checked} if self.cycles else {"error": self.error}
-        optional = {"feature_set": self.feature_set, "features": self.features, "trace": self.trace}
-        fields = {"format_version": FORMAT_VERSION, "name": self.name, **self.key._asdict(), **outcome}
-        fields |= {"choices": self.choices} | {name: value for name, value in optional.items() if value}
+        optional = {"feature_set": self.feature_set, "features": list(self.features), "trace": self.trace}
+        fields = {"format_version": FORMAT_VERSION, "name": self.name[-_LONGEST_NAME:], **self.key._asdict()}
+        fields |= outcome | {"choices": self.choices}
+        fields |= {name: value for name, value in optional.items() if value}
         return json.dumps(fields, separators=(",", ":")) + "\n"
 
     @staticmethod
@@ -67,7 +71,7 @@ class Record:
             raise UnusableRecordError("it is not a tuning record")
         if version != FORMAT_VERSION:
             raise UnusableRecordError(f"its format is version {version}, which needs another tvm_ext")
-        key = Key(*(_field(fields, name, str, "") for name in Key._fields))
+        key = Key(*(sys.intern(_field(fields, name, str, "")) for name in Key._fields))
         cycles, error = _field(fields, "cycles", int), _field(fields, "error", str)
         if not all(key) or (error is None) != (0 < (cycles or 0) < _LARGEST_NUMBER):
             raise UnusableRecordError("it lacks its key, or has neither cycles nor an error")
@@ -85,7 +89,8 @@ class Record:
 
 
 def identity(choices: Choices) -> str:
-    return json.dumps(choices, sort_keys=True)
+    """Choices are always made with their fields in one order, so their text tells them apart."""
+    return repr(choices)
 
 
 def choices_of(tiling: Tiling) -> Choices:
@@ -107,23 +112,26 @@ def _field(fields: dict[str, Any], name: str, kind: type, default: Any = None) -
 
 
 def _choices(fields: dict[str, Any]) -> Choices:
-    if (tiling := _field(fields, "tiling", dict)) is not None and _are_small_integers(list(tiling.values())):
+    tiling = _field(fields, "tiling", dict)
+    if tiling is not None and _are_integers(list(tiling.values()), _LARGEST_CHOICE):
+        if tuple(tiling) == Tiling._fields:  # All records then share the names, which are most of their size.
+            return {"tiling": dict(zip(Tiling._fields, tiling.values(), strict=True))}
         choices = {"tiling": tiling}
-        is_current = tuple(tiling) == Tiling._fields or not set(tiling) <= set(Tiling._fields)
-        return choices if is_current else choices_of(tiling_of(choices))
+        return choices_of(tiling_of(choices)) if set(tiling) <= set(Tiling._fields) else choices
     schedule, decisions = _field(fields, "schedule", str), _field(fields, "decisions", list)
-    if schedule and decisions is not None and all(map(_are_small_integers, decisions)):
+    if schedule and decisions is not None and all(_are_integers(one, _LARGEST_NUMBER) for one in decisions):
         return {"schedule": schedule, "decisions": decisions}
     raise UnusableRecordError("its choices are malformed")
 
 
-def _are_small_integers(values: Any) -> bool:
-    return type(values) is list and all(isinstance(n, int) and abs(n) < _LARGEST_CHOICE for n in values)
+def _are_integers(values: Any, limit: int) -> bool:
+    are_integers = type(values) is list and set(map(type, values)) <= {int, bool}
+    return are_integers and max(map(abs, values), default=0) < limit
 
 
-def _features(values: list[Any]) -> tuple[float, ...]:
+def _features(values: list[Any]) -> Sequence[float]:
     """Features only help the search, so a record with damaged ones is kept without them."""
     try:
-        return tuple(values) if math.fsum(map(abs, values)) < _LARGEST_NUMBER else ()
+        return array("d", values) if values and sum(map(abs, values)) < _LARGEST_NUMBER else ()
     except (TypeError, OverflowError):
         return ()

@@ -1,6 +1,7 @@
 """The search for one function: what has been tried, what to try next, and what has won."""
 
 import math
+from array import array
 from dataclasses import replace
 from typing import Any
 
@@ -17,7 +18,7 @@ from tvm_ext.tuning.spaces.candidates import Candidates
 from tvm_ext.tuning.spaces.draws import Options
 from tvm_ext.tuning.spaces.sampled import Sampled
 from tvm_ext.tuning.spaces.tilings import Tilings
-from tvm_ext.tuning.trial import REFUSED, Outcome, Trial
+from tvm_ext.tuning.trial import REFUSED, UNSIGNED, Outcome, Trial
 
 _FREE_REFUSALS = 10
 """For each trial of the budget, how many of a user's schedules may be refused without counting."""
@@ -30,7 +31,7 @@ class LayerSearch:
         self.problem, self.key = problem, Key.of(problem.workload, problem.hw, measured)
         self._journal, self._seed = journal, seed
         self._candidates: Candidates[Any] = (
-            Sampled("", seed) if problem.schedule else Tilings(problem.scheduler)
+            Sampled(UNSIGNED, seed) if problem.schedule else Tilings(problem.scheduler)
         )
         self.budget = 0
         self.expected: str | None = None
@@ -70,10 +71,8 @@ class LayerSearch:
         if self.error or not len(self._candidates):
             return self._explore()
         records, trials = self._records(), []
-        tried, count = (
-            self._proposed.union(records),
-            min(batch_size(len(records)), self.budget - self.trials_done),
-        )
+        tried = self._proposed.union(records)
+        count = min(batch_size(len(records)), self.budget - self.trials_done)
         for leader in ranked(records.values())[:1]:
             if identity(leader.choices) not in self._checked:
                 trials.append(Trial(self.problem, leader.choices, check=True, expected=self.expected))
@@ -94,7 +93,7 @@ class LayerSearch:
         if trial.choices is None:
             self.untuned_cycles = outcome.cycles
             self.error = self.error if self.problem.schedule else outcome.error
-        elif trial.choices.get("schedule") == "":
+        elif trial.choices.get("schedule") == UNSIGNED:
             self.error = outcome.error if outcome.draws is None else None
             if outcome.draws is None or outcome.choices is None:
                 return
@@ -118,7 +117,8 @@ class LayerSearch:
             self._numbers[name] = self._place(stored[name])
         if self.trials_done < self.budget:
             for leader in ranked(self._records().values())[:2]:
-                self._candidates.grow_around(self._numbers[identity(leader.choices)] or 0)
+                if (number := self._numbers[identity(leader.choices)]) is not None:
+                    self._candidates.grow_around(number)
 
     def lessons(self) -> Lessons:
         records = self._records()
@@ -132,9 +132,9 @@ class LayerSearch:
             self.problem.name,
             self.problem.uses,
             self.untuned_cycles,
-            best and best.cycles,
+            best.cycles if best else None,
             self.bound_cycles,
-            best and best.choices,
+            best.choices if best else None,
             tuple(record.cycles for record in records),
             tuple(errors),
             None if best else self.error or (errors[0] if errors else "it has no candidate"),
@@ -144,7 +144,9 @@ class LayerSearch:
         """A run that hangs or crashes shows no draws, so it is repeated with other outcomes."""
         if self.problem.schedule is None or not self._attempts:
             return []
-        return [Trial(self.problem, {"schedule": "", "decisions": [], "attempt": self._attempts.pop(0)})]
+        return [
+            Trial(self.problem, {"schedule": UNSIGNED, "decisions": [], "attempt": self._attempts.pop(0)})
+        ]
 
     def _records(self) -> dict[int, Record]:
         """The records of this space, by candidate, as of the last `settle`."""
@@ -172,7 +174,7 @@ class LayerSearch:
             self._checked.add(name)
             record = replace(record, checked=True, trace=outcome.trace)
         if self.feature_set and (number := self._candidates.find(choices)) is not None:
-            features = tuple(float(f"{value:.4g}") for value in self._candidates.features[number])
+            features = array("d", (float(f"{value:.4g}") for value in self._candidates.features[number]))
             record = replace(record, feature_set=self.feature_set, features=features)
         if earlier is None or (record != earlier and (checked or not earlier.checked or record.error)):
             self._journal.append(record)

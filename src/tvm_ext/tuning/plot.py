@@ -31,6 +31,7 @@ def save_convergence(path: PathLike, title: str, curves: Sequence[Curve]) -> Non
     """One layer is drawn in cycles, with each trial. Several are drawn as shares of their untuned cycles."""
     kind = plot_format(path)
     from matplotlib.figure import Figure
+    from matplotlib.ticker import MaxNLocator
 
     figure = Figure(figsize=(9, 4.5), layout="constrained")
     axes, is_single = figure.subplots(), len(curves) == 1
@@ -49,7 +50,7 @@ def save_convergence(path: PathLike, title: str, curves: Sequence[Curve]) -> Non
     more = f" (the {_MOST_CURVES} layers with most trials)" if len(curves) > _MOST_CURVES else ""
     axes.set(xlabel="trials", ylabel="best so far, " + ("cycles" if is_single else "% of untuned"))
     axes.set_title(_as_text(title + more), fontsize="medium")
-    axes.xaxis.get_major_locator().set_params(integer=True)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     figure.legend(loc="outside right upper", fontsize="small", frameon=False)
     with write_atomically(path) as file, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # A name in a script that the font lacks.

@@ -18,6 +18,8 @@ from tvm_ext.tuning.spaces.draws import Drawing, Options
 from tvm_ext.tuning.workers import describe
 
 REFUSED = "refused: "
+UNSIGNED = ""
+"""Stands for the signature of a schedule function until its first run has given one."""
 WRONG_VALUES = "its results differ from those of the function on LLVM"
 
 

@@ -29,7 +29,8 @@ class Tilings(Candidates[Tiling]):
         self._grown: set[int] = set()
         operations = self._space.estimates.operations
         self._most_operations = max(_FEW_OPERATIONS, 3 * operations[0])
-        self._add(self._space[index] for index in np.flatnonzero(operations <= self._most_operations))
+        offered = np.flatnonzero(operations <= self._most_operations).tolist()
+        self._add(self._space[index] for index in offered)
 
     @property
     def expected_order(self) -> Sequence[int]:

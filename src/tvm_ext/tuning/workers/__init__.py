@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator, Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
-from tvm_ext.errors import Error
+from tvm_ext.errors import CompileError, Error
 
 Result = TypeVar("Result")
 _LONGEST_MESSAGE = 400
@@ -22,7 +22,10 @@ class Workers(Protocol):
 
 def describe(error: BaseException) -> str:
     """One line for a record."""
-    text = " ".join(str(error).split())
-    if len(text) > _LONGEST_MESSAGE:  # TVM puts the cause after a listing, and we put it before.
+    # After its first line, a compiler's refusal only quotes the source.
+    text = " ".join(
+        (str(error).partition("\n")[0] if isinstance(error, CompileError) else str(error)).split()
+    )
+    if len(text) > _LONGEST_MESSAGE:  # TVM puts the cause after a listing.
         text = f"{text[: _LONGEST_MESSAGE // 2]} ... {text[-_LONGEST_MESSAGE // 2 :]}"
     return text if isinstance(error, Error) else f"{type(error).__name__}: {text}"

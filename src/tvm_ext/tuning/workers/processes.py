@@ -8,9 +8,11 @@ import faulthandler
 import gc
 import os
 import signal
+import sys
 import threading
 import warnings
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any, NoReturn
 
@@ -37,8 +39,9 @@ class Processes:
             while waiting or running:
                 while waiting and len(running) < self._count:
                     position, call = waiting.pop()
-                    pipe, pid = self._start(call)
-                    running[pipe] = position, pid
+                    with _putting_off_ctrl_c():
+                        pipe, pid = self._start(call)
+                        running[pipe] = position, pid
                 for ready in wait(list(running)):
                     position, pid = running.pop(ready)
                     yield position, self._collect(ready, pid)
@@ -47,11 +50,11 @@ class Processes:
                 _end(pipe, pid)
 
     def _start(self, call: Callable[[], object]) -> tuple[Any, int]:
+        _flush()  # Or the child would write the same text again.
         try:
             with forking, warnings.catch_warnings():
-                warnings.simplefilter(
-                    "ignore", DeprecationWarning
-                )  # Of threads, which the child never needs.
+                # The warning is of other threads, which the child never waits for.
+                warnings.simplefilter("ignore", DeprecationWarning)
                 reader, writer = Pipe(duplex=False)
                 with writer:
                     if (pid := os.fork()) == 0:
@@ -73,6 +76,28 @@ class Processes:
         return Failure(f"its worker died ({cause})")
 
 
+@contextmanager
+def _putting_off_ctrl_c() -> Iterator[None]:
+    """Python swallows a KeyboardInterrupt that is raised in the hooks around a fork."""
+    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGINT) is None:
+        yield
+        return
+    pressed: list[int] = []
+    handler = signal.signal(signal.SIGINT, lambda number, _: pressed.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if pressed:
+            signal.raise_signal(signal.SIGINT)
+
+
+def _flush() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(AttributeError, OSError, ValueError):
+            stream.flush()
+
+
 def _work(call: Callable[[], object], reader: Connection, writer: Connection, timeout: float) -> NoReturn:
     status = 1
     try:
@@ -88,6 +113,7 @@ def _work(call: Callable[[], object], reader: Connection, writer: Connection, ti
         except Exception as error:
             result = Failure(describe(error))
         signal.setitimer(signal.ITIMER_REAL, 0)  # The parent may be busy with a device for a long time.
+        _flush()
         writer.send(result)
         status = 0
     except SystemExit as stop:
