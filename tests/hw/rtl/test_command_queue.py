@@ -15,7 +15,7 @@ def released_after_each(pops, arrivals):
             await ctx.tick().repeat(cycles)
             ctx.set(queue.arriving, {})
             ctx.set(queue.output.ready, 1)
-            await ctx.tick().repeat(len(pops) + 4)
+            await ctx.tick().repeat(2 * len(pops) + 4)
             counts.append(len(released))
         return counts
 

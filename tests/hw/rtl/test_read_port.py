@@ -7,7 +7,7 @@ def slave(bus, asked, response=0):
 
     async def bench(ctx):
         ctx.set(bus.arready, 1)
-        await wait(ctx, 30)
+        await wait(ctx, 50)
         ctx.set(bus.rresp, response)
         while True:
             if not asked:
@@ -37,7 +37,7 @@ def test_keeps_many_reads_in_flight_and_returns_each_to_its_client():
 
     async def bench(ctx):
         ctx.set(first.words.ready, 1)
-        await ctx.tick().repeat(25)
+        await ctx.tick().repeat(45)
         assert [address for address, _ in asked] == [*range(0, 48, 16), *range(800, 1008, 16)]
         return await receive(ctx, second.words, 40, busy=0.4)
 

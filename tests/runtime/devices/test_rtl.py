@@ -36,10 +36,11 @@ def test_a_kernel_runs_and_reports_measured_cycles():
 
 @needs_verilator
 def test_the_device_survives_a_fault_and_a_timeout():
-    endless = Instruction(Opcode.GEMM, reset=1, uop_end=1, iter_out=16383, iter_in=16383)
+    # Within the timeout at the core's own clock, and far beyond it in simulation.
+    slow = Instruction(Opcode.GEMM, reset=1, uop_end=1, iter_out=30, iter_in=16383)
     with open_device("rtl", DEFAULT) as device:
-        assert "timed out" in replay(launch_of(endless, FINISH), device, timeout=0.01).problems[0]
-        assert "instruction 1 is illegal" in replay(launch_of(endless, Instruction(6)), device).problems[0]
+        assert "timed out" in replay(launch_of(slow, FINISH), device, timeout=0.01).problems[0]
+        assert "instruction 1 is illegal" in replay(launch_of(slow, Instruction(6)), device).problems[0]
         assert_computes(Kernel(dense(hw=DEFAULT), device))
 
 

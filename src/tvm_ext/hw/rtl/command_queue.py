@@ -16,7 +16,10 @@ _TOKEN_COUNT_BITS = 28
 
 
 class CommandQueue(wiring.Component):
-    """Releases instructions in order, each once the tokens that it pops have arrived."""
+    """Releases instructions in order, each once the tokens that it pops have arrived.
+
+    One leaves every other cycle at most, which is as fast as any module takes them.
+    """
 
     def __init__(self, geometry: Geometry, depth: int) -> None:
         self._layout, self._depth = instruction_layout(geometry), depth
@@ -34,9 +37,11 @@ class CommandQueue(wiring.Component):
         m.submodules.queue = queue = Queue(self._layout, self._depth)
         wiring.connect(m, wiring.flipped(self.input), queue.input)
         head = Signal(self._layout, reset_less=True)
-        with m.If(~self.occupied | moves(self.output)):
+        with m.If(~self.occupied):
             m.d.comb += queue.output.ready.eq(1)
             m.d.sync += [self.occupied.eq(queue.output.valid), head.eq(queue.output.payload)]
+        with m.Elif(moves(self.output)):
+            m.d.sync += self.occupied.eq(0)
 
         waits = [self._count_tokens(m, side, head.common[f"pop_{side}"]) for side in ("prev", "next")]
         m.d.comb += [

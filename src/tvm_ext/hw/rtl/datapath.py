@@ -86,11 +86,12 @@ class Datapath(wiring.Component):
         step, has_source = self.steps.payload, Signal()
         reads_source = ~step.work.use_imm & ~has_source
         is_alu = ~step.work.operation.as_value().matches(Operation.GEMM, Operation.RESET)
-        index = Mux(reads_source, step.src, step.dst)[: len(access.index)]
-        too_soon = is_alu & previous.work.writes & (previous.index == index)
+        src = step.src[: len(access.index)]
+        same_entry = Mux(reads_source, previous.index == src, previous.index == step.dst)
+        too_soon = is_alu & previous.work.writes & same_entry
         m.d.comb += [
             self.steps.ready.eq(~too_soon & ~reads_source),
-            access.index.eq(index),
+            access.index.eq(Mux(reads_source, src, step.dst)),
             access.work.eq(step.work),
             access.work.writes.eq(step.work.writes & moves(self.steps)),
         ]

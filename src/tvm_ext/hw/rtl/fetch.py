@@ -65,8 +65,7 @@ class Fetch(wiring.Component):
         m.submodules.bursts = bursts = Bursts()
         m.submodules.buffer = buffer = Queue(WORD_BITS, _BUFFER_WORDS)
         wiring.connect(m, wiring.flipped(self.memory.words), buffer.input)
-        started, reserved = Signal(), Signal(range(_BUFFER_WORDS + 1))
-        room = reserved <= _BUFFER_WORDS - BURST_BEATS
+        started, reserved, room = Signal(), Signal(range(_BUFFER_WORDS + 1)), Signal()
         request, region = self.memory.bursts, bursts.regions.payload
         m.d.comb += [
             bursts.regions.valid.eq(~started),
@@ -79,6 +78,7 @@ class Fetch(wiring.Component):
         ]
         asked = Mux(moves(request), request.payload.last_beat + 1, 0)
         m.d.sync += [started.eq(1), reserved.eq(reserved + asked - moves(buffer.output))]
+        m.d.sync += room.eq((reserved <= _BUFFER_WORDS - BURST_BEATS) & ~moves(request))
         return buffer.output
 
 

@@ -28,17 +28,25 @@ class _Axis:
             Signal(signed(18), name=f"{name}_{role}", reset_less=True)
             for role in ("position", "first", "last_inside", "last")
         )
-        self.inside = ~self.position[-1] & (self.position <= self._last_inside)
+        # A register, because the bus's `ready` depends on it.
+        self.inside, self._has_data = (
+            Signal(name=f"{name}_{role}", reset_less=True) for role in ("inside", "has_data")
+        )
         self.at_last_inside = self.position == self._last_inside
         self.at_last = self.position == self._last
 
     def start(self, before: Any, size: Any, after: Any) -> list[Any]:
         first = sign_extended(-before, len(self.position))
         ends = [self._last_inside.eq(size - 1), self._last.eq(size + after - 1)]
-        return [self.position.eq(first), self._first.eq(first), *ends]
+        flags = [self.inside.eq(size.any() & ~before.any()), self._has_data.eq(size.any())]
+        return [self.position.eq(first), self._first.eq(first), *ends, *flags]
 
-    def advance(self) -> Any:
-        return self.position.eq(Mux(self.at_last, self._first, self.position + 1))
+    def advance(self) -> list[Any]:
+        onward = Mux(self.inside, ~self.at_last_inside, self.position == -1)
+        return [
+            self.position.eq(Mux(self.at_last, self._first, self.position + 1)),
+            self.inside.eq(self._has_data & Mux(self.at_last, ~self._first[-1], onward)),
+        ]
 
 
 class Filler(wiring.Component):
@@ -107,7 +115,7 @@ class Filler(wiring.Component):
                 self.push.next.eq(load.push_next),
             ]
         with m.Elif(ends_element):
-            m.d.sync += [index.eq(index + 1), part.eq(0), x.advance()]
+            m.d.sync += [index.eq(index + 1), part.eq(0), *x.advance()]
             with m.If(x.at_last):
                 m.d.sync += y.advance()
         with m.Elif(writes):

@@ -5,6 +5,7 @@ from typing import Any
 from amaranth import Module, Mux, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
 
 from tvm_ext.hw.rtl.axi import READ_BUS, send_address
 from tvm_ext.hw.rtl.idioms import any_of, moves
@@ -38,10 +39,11 @@ class ReadPort(wiring.Component):
         m = Module()
         bus = self.bus
         m.submodules.owners = owners = Queue(range(len(self.clients)), _BURSTS_IN_FLIGHT)
-        chosen = self._arbitrate(m, owners.input.payload)
         beats = Signal(range(_BEATS_IN_FLIGHT + BURST_BEATS))
-        allowed = ~self.halt & owners.input.ready & (beats < _BEATS_IN_FLIGHT)
-        out_of_reach = send_address(m, bus, "ar", chosen, allowed)
+        chosen = self._arbitrate(
+            m, owners.input.payload, allowed=~beats[exact_log2(_BEATS_IN_FLIGHT) :].any()
+        )
+        out_of_reach = send_address(m, bus, "ar", chosen, ~self.halt & owners.input.ready)
 
         arrives = bus.rvalid & bus.rready
         m.d.comb += [owners.input.valid.eq(moves(chosen)), owners.output.ready.eq(arrives & bus.rlast)]
@@ -50,15 +52,23 @@ class ReadPort(wiring.Component):
             self.error.eq(out_of_reach | (arrives & bus.rresp[1])),
         ]
         holding = self._deliver(m, owners.output.payload)
-        m.d.comb += self.busy.eq(owners.output.valid | holding)
+        m.d.comb += self.busy.eq(chosen.valid | owners.output.valid | holding)
         return m
 
-    def _arbitrate(self, m: Module, owner: Signal) -> Any:
+    def _arbitrate(self, m: Module, owner: Signal, allowed: Any) -> Any:
+        """Take the most urgent burst into a register, so that no client's `ready` waits for the bus."""
         chosen = stream.Signature(BURST).create(path=("chosen",))
-        for number, client in enumerate(self.clients):
-            with (m.Elif if number else m.If)(client.bursts.valid):
-                wiring.connect(m, wiring.flipped(client.bursts), wiring.flipped(chosen))
-                m.d.comb += owner.eq(number)
+        with m.If(~chosen.valid):
+            for number, client in enumerate(self.clients):
+                with (m.Elif if number else m.If)(client.bursts.valid):
+                    m.d.comb += client.bursts.ready.eq(allowed)
+                    m.d.sync += [
+                        chosen.valid.eq(allowed),
+                        chosen.payload.eq(client.bursts.payload),
+                        owner.eq(number),
+                    ]
+        with m.If(moves(chosen) | self.halt):
+            m.d.sync += chosen.valid.eq(0)
         return chosen
 
     def _deliver(self, m: Module, owner: Signal) -> Any:

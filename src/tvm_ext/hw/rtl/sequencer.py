@@ -8,7 +8,7 @@ from amaranth.lib.wiring import In, Out
 
 from tvm_ext.hw.geometry import Geometry
 from tvm_ext.hw.isa import Memory, Opcode
-from tvm_ext.hw.rtl.idioms import has_room, moves
+from tvm_ext.hw.rtl.idioms import moves
 from tvm_ext.hw.rtl.layouts import (
     FILL,
     TOKENS,
@@ -19,6 +19,7 @@ from tvm_ext.hw.rtl.layouts import (
     step_layout,
     uop_layout,
 )
+from tvm_ext.hw.rtl.register_slice import RegisterSlice
 from tvm_ext.hw.rtl.sram import Sram
 
 _OPERANDS = ("dst", "src", "wgt")
@@ -50,7 +51,10 @@ class Sequencer(wiring.Component):
         m = Module()
         depth = self._geometry.depth(Memory.UOP)
         m.submodules.uops = uops = Sram(depth, 1, 32)
-        advance, step = has_room(self.steps), self.steps.payload
+        # The datapath decides late in a cycle whether to stall, and a stall reaches every counter here.
+        m.submodules.stage = stage = RegisterSlice(step_layout(self._geometry))
+        wiring.connect(m, stage.output, wiring.flipped(self.steps))
+        advance, step = stage.input.ready, stage.input.payload
         counted, uop_index = self._count(m, advance)
         turn, uop = Signal(self._turn), uop_layout(self._geometry)(uops.read_data[0])
         indices = Signal(data.StructLayout({name: len(turn.offsets[name]) + 1 for name in _OPERANDS}))
@@ -59,20 +63,20 @@ class Sequencer(wiring.Component):
             uops.read_index.eq(uop_index),
             uops.read_enable.eq(advance),
             *(step[name].eq(indices[name]) for name in _OPERANDS),
-            self.busy.eq(self.counting | turn.valid | self.steps.valid),
+            self.busy.eq(self.counting | turn.valid | stage.input.valid | self.steps.valid),
         ]
         work, push = Signal(WORK), Signal(TOKENS)
         m.d.comb += [step.work.eq(work), step.push.eq(push)]
         with m.If(advance):
             m.d.sync += [
                 turn.eq(counted),
-                self.steps.valid.eq(turn.valid),
+                stage.input.valid.eq(turn.valid),
                 work.eq(turn.work),
                 push.eq(turn.push),
             ]
             m.d.sync += [indices[name].eq(uop[name] + turn.offsets[name]) for name in _OPERANDS]
         past_uops = counted.valid & counted.work.writes & (uop_index >= depth)
-        m.d.sync += self.out_of_range.eq(past_uops | (self.steps.valid & self._leaves_sram(work, indices)))
+        m.d.sync += self.out_of_range.eq(past_uops | (stage.input.valid & self._leaves_sram(work, indices)))
         return m
 
     def _count(self, m: Module, advance: Any) -> tuple[Any, Any]:

@@ -30,15 +30,10 @@ _OPTIONS = (
     # Hidden symbols let cores of several geometries share a process.
     *("-CFLAGS", "-std=c++17 -fPIC -fvisibility=hidden", "-LDFLAGS", "-shared"),
 )
-_MAKE = (
-    "make",
-    "-f",
-    f"V{TOP_MODULE}.mk",
-    "OPT_FAST=-O2",
-    "OPT_SLOW=-O0",
-    "OPT_GLOBAL=-O0",
-    "VM_PARALLEL_BUILDS=1",
-)
+_MAKE = ("make", "-f", f"V{TOP_MODULE}.mk", "OPT_SLOW=-O0", "OPT_GLOBAL=-O0")
+_FAST_TO_RUN = ("OPT_FAST=-O2", "VM_PARALLEL_BUILDS=1")
+# For waveforms: such launches are short, and optimising the tracing code would take longer than they do.
+_FAST_TO_BUILD = ("OPT_FAST=-O0", "VM_PARALLEL_BUILDS=0")
 
 
 def built_library(hw: Hardware, *, tracing: bool) -> Path:
@@ -103,7 +98,7 @@ def _build(hw: Hardware, command: list[str], library: Path) -> None:
         status.update("2/3 translating it to C++")
         _run([*command, "vta.v", "harness.cpp"], folder, library)
         status.update("3/3 compiling")
-        _run(list(_MAKE), folder, library)
+        _run([*_MAKE, *(_FAST_TO_BUILD if "--trace" in command else _FAST_TO_RUN)], folder, library)
         with write_atomically(library) as file:
             file.write((folder / "core.so").read_bytes())
 
