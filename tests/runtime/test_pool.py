@@ -10,20 +10,21 @@ from tvm_ext.runtime import OutOfMemoryError, open_device
 PAGE, PAGES = 4096, 32
 
 
+def spans(blocks):
+    return sorted((block.address, block.address + block.size_bytes) for block in blocks)
+
+
 class PoolAgainstAModel(RuleBasedStateMachine):
     """The model is the list of live blocks."""
 
     def __init__(self):
         super().__init__()
         self.device = open_device("numpy", memory=PAGES * PAGE)
-        self.live, self.peak = [], 0
-
-    def spans(self):
-        return sorted((block.address, block.address + block.size_bytes) for block in self.live)
+        self.live, self.peak, self.spare_keys = [], 0, set()
 
     @rule(size=st.integers(0, 12 * PAGE))
     def allocate(self, size):
-        edges = [(0, PAGE), *self.spans(), ((PAGES + 1) * PAGE, 0)]
+        edges = [(0, PAGE), *spans(self.live), ((PAGES + 1) * PAGE, 0)]
         widest_gap = max(after[0] - before[1] for before, after in pairwise(edges))
         if max(size, 1) > widest_gap:
             with pytest.raises(
@@ -39,6 +40,13 @@ class PoolAgainstAModel(RuleBasedStateMachine):
     def drop(self, choice):
         del self.live[choice % len(self.live)]
 
+    @precondition(lambda self: self.live)
+    @rule(choice=st.integers(0, 100))
+    def keep_as_a_spare(self, choice):
+        """Spares must give way, so the model counts them as free."""
+        self.device.pool.keep_spare(self, choice, self.live.pop(choice % len(self.live)))
+        self.spare_keys.add(choice)
+
     @rule()
     def trim(self):
         self.device.trim()
@@ -46,8 +54,9 @@ class PoolAgainstAModel(RuleBasedStateMachine):
 
     @invariant()
     def blocks_are_apart_and_counted(self):
-        assert all(before[1] <= after[0] for before, after in pairwise(self.spans()))
-        used, memory = sum(block.size_bytes for block in self.live), self.device.memory()
+        held = [*self.live, *filter(None, (self.device.pool.spare(self, key) for key in self.spare_keys))]
+        assert all(before[1] <= after[0] for before, after in pairwise(spans(held)))
+        used, memory = sum(block.size_bytes for block in held), self.device.memory()
         self.peak = max(self.peak, used)
         assert (memory.used_bytes, memory.peak_bytes) == (used, self.peak)
         assert used + memory.cached_bytes == sum(data.size for data in self.device.driver._regions.values())

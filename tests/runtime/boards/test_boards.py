@@ -1,9 +1,11 @@
 """The real drivers, against register-level models."""
 
+import itertools
 import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,7 +16,7 @@ from tvm_ext.errors import DeviceError, InstallError
 from tvm_ext.hw import Hardware
 from tvm_ext.runtime import Kernel, LaunchTimeoutError, OutOfMemoryError, open_device
 from tvm_ext.runtime.assembler import Assembler
-from tvm_ext.runtime.boards import identify
+from tvm_ext.runtime.boards import board_driver, identify
 from tvm_ext.runtime.devices import de10nano
 from tvm_ext.runtime.program import Program
 
@@ -28,6 +30,14 @@ def rig(request, plug_in, tmp_path):
     board = plug_in(name, hw)
     with open_device(name, hw, bitstream=None if name == hw else tmp_path / "own.bit") as device:
         yield board, Kernel(dense(hw=device.hw), device)
+
+
+@pytest.fixture
+def steady_clock(monkeypatch):
+    """Time passes only as the driver polls, so that a busy host cannot end a launch before it hangs."""
+    ticks = itertools.count(step=1e-4)
+    clock = SimpleNamespace(monotonic=ticks.__next__, sleep=lambda seconds: None)
+    monkeypatch.setattr(board_driver, "time", clock)
 
 
 def test_launch_after_launch_gives_each_its_own_results(rig):
@@ -49,7 +59,7 @@ def test_device_arrays_survive_the_cache(rig):
     np.testing.assert_array_equal(y.numpy(), 0)
 
 
-def test_the_device_is_usable_after_a_timeout(rig):
+def test_the_device_is_usable_after_a_timeout(rig, steady_clock):
     board, kernel = rig
     board.core.hangs = 1
     with pytest.raises(LaunchTimeoutError, match=r"timed out after 0\.01 s .* usable again"):
@@ -81,7 +91,7 @@ def test_the_stale_done_flag_is_up_when_a_launch_starts_and_is_waited_out(plug_i
         assert_computes(kernel, seed=7)
 
 
-def test_a_core_that_cannot_be_stopped_closes_the_device(plug_in):
+def test_a_core_that_cannot_be_stopped_closes_the_device(plug_in, steady_clock):
     board = plug_in()
     with open_device("pynq") as device:
         kernel = Kernel(dense(), device)
