@@ -14,7 +14,7 @@ from benchmarks.operators import layer
 from tvm_ext.hw import PRESETS, Memory, Module
 from tvm_ext.runtime.assembler import Assembler, Loop
 from tvm_ext.runtime.copying import copy, copy_to_bytes
-from tvm_ext.runtime.layout import pack, unpack
+from tvm_ext.runtime.packer import Packer
 
 EPILOGUE = ["shift_right 8", "min 127", "max -128", "cast int8"]
 RESNET_18 = [
@@ -76,9 +76,16 @@ def time_packing(size, cin, cout, taps, stride):
     kernel, (x, w, y) = build_convolution(size, cin, cout, taps, stride)
     source, _, result = (kernel.program.tensors[index] for index in kernel.program.parameters)
     packed_x, packed_y = np.empty(source.size_bytes, np.uint8), np.empty(result.size_bytes, np.uint8)
-    packing = best_seconds(lambda: copy_to_bytes(packed_x, pack(x, source.layout)), 20)
-    unpacking = best_seconds(lambda: copy(y, unpack(packed_y, result.layout, y.shape, result.dtype)), 20)
-    simulating = min(kernel(x, w, y).seconds for _ in range(40))
+    x_packer, y_packer = (Packer(tensor.layout, tensor.shape, tensor.dtype) for tensor in (source, result))
+    rounds = [  # In turns, so that a slow spell of the host touches all three alike.
+        (
+            best_seconds(lambda: copy_to_bytes(packed_x, x_packer.pack(x)), 5),
+            best_seconds(lambda: copy(y, y_packer.unpack(packed_y)), 5),
+            min(kernel(x, w, y).seconds for _ in range(5)),
+        )
+        for _ in range(15)
+    ]
+    packing, unpacking, simulating = np.min(rounds, axis=0)
     print(
         f"  {size}x{size}, {cin} to {cout}, {taps}x{taps}/{stride}: pack {packing * 1e6:.0f} us, "
         f"unpack {unpacking * 1e6:.0f} us, simulate {simulating * 1e6:.0f} us: {packing / simulating:.3f}"

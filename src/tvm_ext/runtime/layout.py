@@ -1,8 +1,10 @@
 """How an array is arranged on the device: a list of NumPy steps that the runtime applies and undoes."""
 
 import math
+import operator
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -49,9 +51,17 @@ class Pad:
     def apply(self, array: Array) -> Array:
         if self.is_empty:
             return array
-        shape = [sum(sizes) for sizes in zip(self.before, array.shape, self.after, strict=True)]
-        padded = np.full(shape, self.value, array.dtype)
-        copy(self.undo(padded, array.shape, array.dtype), array)
+        return self.apply_reshaped(array, array.shape)
+
+    def apply_reshaped(self, array: Array, shape: Shape) -> Array:
+        """Pad `array.reshape(shape)`, in one copy if that reshape only merges axes."""
+        sizes = [sum(sizes) for sizes in zip(self.before, shape, self.after, strict=True)]
+        padded = np.full(sizes, self.value, array.dtype)
+        inside = self.undo(padded, shape, array.dtype)
+        if _merges(array.shape, shape):
+            copy(inside.reshape(array.shape), array)  # Splitting axes always gives a view.
+        else:
+            copy(inside, contiguous(array).reshape(shape))
         return padded
 
     def undo(self, array: Array, shape: Shape, dtype: DType) -> Array:
@@ -112,9 +122,19 @@ Layout = tuple[Step, ...]
 
 def pack(array: Array, layout: Layout) -> Array:
     """The device's view of `array`; not always contiguous."""
+    shape = None  # A reshape waits for the next step, since a Pad can do both at once.
     for step in layout:
-        array = step.apply(array)
-    return array
+        if isinstance(step, Reshape):
+            shape = step.shape
+            continue
+        if shape is None:
+            array = step.apply(array)
+        elif isinstance(step, Pad) and not step.is_empty:
+            array = step.apply_reshaped(array, shape)
+        else:
+            array = step.apply(contiguous(array).reshape(shape))
+        shape = None
+    return array if shape is None else contiguous(array).reshape(shape)
 
 
 def unpack(data: Array, layout: Layout, shape: Shape, dtype: str) -> Array:
@@ -137,6 +157,12 @@ def is_reversible(layout: Layout) -> bool:
 
 def has_padding(layout: Layout) -> bool:
     return any(isinstance(step, Pad) and not step.is_empty for step in layout)
+
+
+@lru_cache(maxsize=1024)
+def _merges(shape: Shape, merged: Shape) -> bool:
+    ends = set(accumulate(shape, operator.mul, initial=1))
+    return ends.issuperset(accumulate(merged, operator.mul))
 
 
 @lru_cache(maxsize=1024)

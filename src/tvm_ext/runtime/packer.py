@@ -1,5 +1,6 @@
 """Applying one layout again and again, at the least cost for each call."""
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -7,7 +8,18 @@ import numpy.typing as npt
 
 from tvm_ext.hw.encoding import Bytes
 from tvm_ext.runtime.copying import Array
-from tvm_ext.runtime.layout import Layout, Rebias, Shape, is_reversible, pack, packed_bytes, unpack
+from tvm_ext.runtime.layout import (
+    Gather,
+    Layout,
+    Rebias,
+    Reshape,
+    Shape,
+    Step,
+    is_reversible,
+    pack,
+    packed_bytes,
+    unpack,
+)
 
 _MOST_LOOKED_UP_BYTES = 4096  # Up to here, one look-up for each byte beats a NumPy call for each step.
 _MOST_PLACES = 1 << 16
@@ -27,7 +39,7 @@ class Packer:
 
     def pack(self, values: Array) -> Array:
         if not self._looks_up:
-            return pack(values, self.layout)
+            return pack(values, self._steps)
         scalars, packed = values.ravel().view(np.uint8), self._blank.copy()
         packed[self._places] = scalars ^ 128 if self._flips else scalars
         return packed
@@ -44,6 +56,19 @@ class Packer:
         return repr(self.layout)
 
     @cached_property
+    def _steps(self) -> Layout:
+        """The layout in fewer passes: a window on rows and then on columns is one gather."""
+        steps: list[Step] = []
+        for step in self.layout:
+            match (*steps[-2:], step):
+                case (Gather() as first, Reshape() as between, Gather() as second):
+                    joined = _join(first, second)
+                    steps[-2:] = [joined] if joined else [first, between, second]
+                case _:
+                    steps.append(step)
+        return tuple(steps)
+
+    @cached_property
     def _blank(self) -> Bytes:
         """Something packed, for the sake of its padding."""
         return pack(np.zeros(self.shape, self.dtype), self.layout).ravel().view(np.uint8)
@@ -58,3 +83,16 @@ class Packer:
             for part in (addresses, addresses >> 8)
         )
         return low.astype(np.intp) + (high.astype(np.intp) << 8)
+
+
+def _join(first: Gather, second: Gather) -> Gather | None:
+    """One gather for both, unless the second runs off the end of an axis of the first."""
+    moves = (stride if size > 1 else 0 for size, stride in zip(second.shape, second.strides, strict=True))
+    flat = np.array([second.offset, *moves])
+    if flat.min() < 0 or flat.max() >= math.prod(first.shape) or not (first.shape and all(second.shape)):
+        return None
+    positions = np.transpose(np.unravel_index(flat, first.shape))
+    if (np.array([1, *(size - 1 for size in second.shape)]) @ positions >= first.shape).any():
+        return None
+    offset, *strides = (positions @ first.strides).tolist()
+    return Gather(second.shape, tuple(strides), first.offset + offset)
