@@ -16,6 +16,7 @@ from tests.model.networks import (
 from tvm_ext.errors import InputError
 from tvm_ext.hw import PRESETS
 from tvm_ext.model.compiler import Compilation
+from tvm_ext.schedule.database import TuningWarning
 
 
 def similarity(first, second):
@@ -93,9 +94,19 @@ def test_a_host_operator_between_convolutions_with_a_skip_around_it():
     x = net.conv(net.x, 16)
     y = net.node("Add", net.conv(net.node("Erf", x), 16), x)
     report = compile_and_verify(net.quantized(y), net.sample())
-    assert host_work(report) == {"erf": "VTA has no such operation"}
+    assert host_work(report) == {"erf": "no layer of the device computes it"}
     assert operators_on("device", report) == ["conv2d", "conv2d", "add"]
     assert (report["launches"], report["needs_tvm"]) == (2, True)
+
+
+def test_common_last_operators_need_no_tvm():
+    net = Network(1, 8, 3, 3)
+    x = net.conv(net.x, 5, 1)
+    outputs = [net.node("Softmax", x, axis=1), net.node("LogSoftmax", x, axis=2), net.node("Tanh", x)]
+    source = net.quantized(*outputs, net.node("Sigmoid", x), op_types_to_quantize=["Conv"])
+    report = compile_and_verify(source, net.sample())
+    assert set(host_work(report)) == {"softmax", "log_softmax", "tanh", "sigmoid"}
+    assert not report["needs_tvm"]
 
 
 def test_parallel_branches_share_their_launches():
@@ -161,6 +172,17 @@ def test_a_float_model_is_calibrated_and_fast_is_faster():
     assert fast.cycles < exact.cycles
 
 
+def test_a_float_detector_keeps_its_probabilities_beside_its_coordinates():
+    net = Network(1, 8, 4, 4)
+    boxes = net.node("Add", net.node("Exp", net.conv(net.x, 4, 1)), net.random(1, 4, 4, 4, scale=300))
+    source = net.returning(net.node("Concat", boxes, net.node("Sigmoid", net.conv(net.x, 3, 1)), axis=1))
+    sample = net.sample()
+    result = tvm_ext.compile(source, calibration=sample)(**sample)
+    (expected,) = run_in_onnxruntime(source, sample)
+    np.testing.assert_allclose(result[:, 4:], expected[:, 4:], atol=0.02)
+    np.testing.assert_allclose(result[:, :4], expected[:, :4], atol=0.5)
+
+
 def test_equal_layers_are_one_workload():
     net = Network(1, 16, 8, 8)
     x = net.conv(net.x, 16, 1)
@@ -168,6 +190,13 @@ def test_equal_layers_are_one_workload():
         x = net.node("MaxPool", x, kernel_shape=[3, 3], pads=[1] * 4)
     workloads = Compilation(net.quantized(x)).workloads()
     assert [(it.uses, len(it.resident)) for it in workloads] == [(1, 1), (2, 2), (1, 1)]
+
+
+def test_a_database_of_other_layers_is_pointed_out(tmp_path):
+    net = Network(1, 16)
+    (tmp_path / "empty.jsonl").touch()
+    with pytest.warns(TuningWarning, match="has no record of any layer of this model"):
+        tvm_ext.compile(net.quantized(net.dense(net.x, 4)), database=tmp_path / "empty.jsonl")
 
 
 def test_an_unknown_mode_is_refused():

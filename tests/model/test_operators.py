@@ -81,6 +81,7 @@ CASES = {
     "deep convolution": ((1, 96, 5, 5), lambda net: net.conv(net.x, 17)),
     "uneven padding": (PICTURE, lambda net: net.conv(net.x, 8, (2, 4), pads=[0, 3, 2, 0], strides=[2, 1])),
     "dilation": (PICTURE, lambda net: net.conv(net.x, 8, dilations=[3, 2], pads=[3, 2, 3, 2])),
+    "kernel as large as the picture": ((1, 16, 7, 8), lambda net: net.conv(net.x, 16, 7, group=16)),
     "groups": (PICTURE, lambda net: net.conv(net.x, 12, group=4)),
     "depthwise with relu6": (PICTURE, relu6),
     "batch": ((3, 5, 6, 6), lambda net: net.conv(net.conv(net.x, 8), 8, 1)),

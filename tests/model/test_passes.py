@@ -49,13 +49,14 @@ def test_only_the_ends_of_a_network_are_packed_at_run_time():
     assert script.count('"tvm_ext.pack"') == script.count('"tvm_ext.unpack"') == 1
 
 
-def test_a_chain_of_layers_needs_room_for_two_tensors():
+def test_a_chain_of_hundreds_of_layers_is_one_launch_with_room_for_two_tensors():
     net = Network(1, 16, 8, 8)
     x = net.x
-    for _ in range(6):
+    for _ in range(300):
         x = net.node("MaxPool", net.conv(x, 16, 1) if x == net.x else x, kernel_shape=[3, 3], pads=[1] * 4)
     program = tvm_ext.compile(net.quantized(x)).program
-    assert sum(tensor.role is Role.WORKSPACE for tensor in program.tensors) == 8
+    assert len(program.streams) == 1
+    assert sum(tensor.role is Role.WORKSPACE for tensor in program.tensors) == 302
     assert program.workspace_bytes == 2 * 16 * 8 * 8
 
 
@@ -86,6 +87,19 @@ def test_a_module_that_is_in_integers_already_is_fused_and_exact():
     np.testing.assert_array_equal(model(x), compile_for_host(module)([x])[0])
     expected = ["conv2d+add+right_shift+add+clip", "max_pool2d", "matmul"]
     assert operators_on("device", model.report().to_dict()) == expected
+
+
+def test_a_float_module_keeps_its_probabilities_beside_its_coordinates():
+    rng, op = np.random.default_rng(0), relax.op
+
+    def body(x):
+        scores = op.matmul(x, relax.const(rng.normal(0, 0.3, (8, 3)), "float32"))
+        return op.concat([op.multiply(scores, relax.const(300.0)), op.sigmoid(scores)], 1)
+
+    module = build_module([relax.Var("x", relax.TensorType((1, 8), "float32"))], body)
+    x = rng.normal(size=(1, 8)).astype(np.float32)
+    result, (expected,) = tvm_ext.compile(module, calibration=x)(x), compile_for_host(module)([x])
+    np.testing.assert_allclose(result[:, 3:], expected[:, 3:], atol=0.01)
 
 
 def test_outputs_may_repeat_or_be_inputs_or_constants():

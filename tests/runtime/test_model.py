@@ -105,8 +105,20 @@ def test_a_file_runs_without_tvm(model, saved, batch):
     assert tvm_ext.load(saved).report().to_dict() == model.report().to_dict()
 
 
-def test_host_code_for_tvm_survives_and_says_when_tvm_is_missing(tmp_path, batch):
-    model = compile_ending_in("Erf")
+@pytest.fixture(scope="module")
+def model_with_llvm_code():
+    return compile_ending_in("Erf")
+
+
+def test_threads_share_host_code(model_with_llvm_code, batch):
+    model = model_with_llvm_code
+    devices = [tvm_ext.open_device("sim") for _ in range(4)]
+    results = model.run(read_samples(batch, model.inputs) * 100, devices)
+    np.testing.assert_array_equal(*model.stack(results).values(), np.tile(model(batch), (100, 1)))
+
+
+def test_host_code_for_tvm_survives_and_says_when_tvm_is_missing(model_with_llvm_code, tmp_path, batch):
+    model = model_with_llvm_code
     model.save(tmp_path / "net.vta")
     np.testing.assert_array_equal(tvm_ext.load(tmp_path / "net.vta")(batch), model(batch))
     complaint = run_without_tvm(tmp_path / "net.vta", batch).stderr

@@ -192,5 +192,5 @@ def _place_host_operators(
     for var, value in host.values.items():
         if operator := operator_of(value):
             operator = value.args[0].name_hint if operator == "call_tir" else operator.rpartition(".")[2]
-            reason = _USUAL_REASONS.get(operator, "VTA has no such operation")
+            reason = _USUAL_REASONS.get(operator, "no layer of the device computes it")
             yield Placement(source.layer_name(var.name), operator, False, reasons.get(var.name, reason))

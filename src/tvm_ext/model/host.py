@@ -1,6 +1,8 @@
 """Turn a model's host functions into code: NumPy where that will do, so that no TVM is needed to run."""
 
+import threading
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
 
@@ -74,14 +76,15 @@ def build_host(text: str) -> dict[str, HostFunction]:
             f"TVM cannot compile the host's part of the model: {cause:.300}. "
             "Export the model without that operator."
         ) from error
-    return {name: partial(_call, machine[name]) for name in names}
+    # The machine has one stack, and several devices may each run the model on a thread of their own.
+    lock = threading.Lock()
+    return {name: partial(_call, machine[name], lock) for name in names}
 
 
-def _call(function: Any, *inputs: Array) -> list[Array]:
-    return [
-        result.numpy()
-        for result in function(*(tvm.runtime.tensor(np.asarray(it, order="C")) for it in inputs))
-    ]
+def _call(function: Any, lock: AbstractContextManager[Any], *inputs: Array) -> list[Array]:
+    tensors = [tvm.runtime.tensor(np.asarray(it, order="C")) for it in inputs]
+    with lock:
+        return [result.numpy() for result in function(*tensors)]
 
 
 def _tensor_arguments(call: ir.Call) -> list[ir.Expr]:

@@ -110,10 +110,17 @@ def _softmax(operation: Operation, data: Array) -> Any:
     return powers / powers.sum(operation.axes, keepdims=True)
 
 
+def _log_softmax(operation: Operation, data: Array) -> Any:
+    lowered = data - data.max(operation.axes, keepdims=True)
+    return lowered - np.log(np.exp(lowered).sum(operation.axes, keepdims=True))
+
+
 OPERATORS: Mapping[str, Callable[..., Any]] = {
     "quantize": _quantize,
     "dequantize": _dequantize,
     "nn.softmax": _softmax,
+    "nn.log_softmax": _log_softmax,
+    "tanh": lambda _, data: np.tanh(data),
     "nn.relu": lambda _, data: np.maximum(data, 0),
     "sigmoid": lambda _, data: 1 / (1 + np.exp(-data)),
     "reshape": lambda operation, data: data.reshape(operation.shape),

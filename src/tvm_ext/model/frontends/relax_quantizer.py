@@ -18,8 +18,8 @@ from tvm_ext.runtime.array_files import Array
 from tvm_ext.runtime.inputs import Sample
 
 # The axis of the weights that counts output channels.
-_CHANNEL_AXES = {"nn.conv2d": 0, "nn.conv2d_transpose": 1, "matmul": -1}
-_BETWEEN_PRODUCTS = ("add", "concat", "nn.avg_pool2d")
+_CHANNEL_AXES = {"nn.conv2d": 0, "nn.conv2d_transpose": 1, "nn.conv3d": 0, "matmul": -1}
+_BETWEEN_PRODUCTS = ("add", "concat", "nn.avg_pool2d", "nn.leakyrelu")
 
 
 def quantize(model: ImportedModel, samples: Sequence[Sample]) -> ImportedModel:
@@ -85,14 +85,26 @@ def _tensors_to_quantize(function: Expr) -> list[Expr]:
             var = readers[var]
         return var
 
-    chosen = []
+    chosen: list[Expr] = []
+    inner = _before_the_last_layers(values)
     for var, value in values.items():
-        if _has_weights(value) or (
-            operator_of(value) in _BETWEEN_PRODUCTS and not attends and not is_bias(value)
-        ):
-            chosen += [operand for operand in nodes.operands_of(value) if not nodes.is_constant(operand)]
+        operands = [operand for operand in nodes.operands_of(value) if not nodes.is_constant(operand)]
+        # After the last layers, a detector computes coordinates and joins them to probabilities.
+        decodes = var not in inner and (operator_of(value) == "concat" or not set(operands) <= set(chosen))
+        is_between = operator_of(value) in _BETWEEN_PRODUCTS and not (attends or decodes or is_bias(value))
+        if _has_weights(value) or is_between:
+            chosen += operands
             chosen += [] if attends else [end_of_layer(var)]
     return [var for var in dict.fromkeys(chosen) if dtype_of(var) == "float32"]
+
+
+def _before_the_last_layers(values: dict[Expr, Expr]) -> set[Expr]:
+    """The tensors on which some layer with weights depends."""
+    found: set[Expr] = set()
+    for var, value in reversed(values.items()):
+        if var in found or _has_weights(value):
+            found.update(nodes.operands_of(value))
+    return found
 
 
 def _calibrate(

@@ -7,6 +7,8 @@ import numpy as np
 
 from tvm_ext.runtime.layout import Array
 
+_CROWDED = 0.75
+
 
 @dataclass(frozen=True)
 class Slide:
@@ -85,7 +87,11 @@ class Borders:
         period = int(np.lcm.reduce([slide.stride if slide.transposed else 1 for slide in slides]))
         taps = np.hstack([slide.taps() for slide in slides])
         changed = np.flatnonzero((taps[period:] != taps[:-period]).any(axis=1)) + period
-        return cls((0, *map(int, np.unique(changed // period * period))), period)
+        run_starts = (0, *map(int, np.unique(changed // period * period)))
+        # Each class costs instructions. Where nearly every position is one, a plain table is cheaper.
+        if len(run_starts) > 3 and len(run_starts) * period >= _CROWDED * len(taps):
+            return cls(period=len(taps))
+        return cls(run_starts, period)
 
     def taps(self, slide: Slide) -> Array:
         """`Slide.taps` for each class."""

@@ -48,7 +48,7 @@ def quantize(model: onnx.ModelProto, samples: Sequence[Sample]) -> onnx.ModelPro
                 _Reader(samples),
                 op_types_to_quantize=_PRODUCTS if attention else _PRODUCTS + _BETWEEN_PRODUCTS,
                 per_channel=True,
-                nodes_to_exclude=attention,
+                nodes_to_exclude=[*attention, *_decoding_nodes(floats.graph)],
                 extra_options={"OpTypesToExcludeOutputQuantization": ["Gemm", "MatMul"] if attention else []},
             )
         except Exception as error:  # onnxruntime's exceptions share no narrower base.
@@ -79,6 +79,31 @@ def _attention_nodes(graph: onnx.GraphProto) -> list[str]:
         for node in graph.node
         if node.op_type == "Attention" or (node.op_type == "MatMul" and weights.isdisjoint(node.input))
     ]
+
+
+def _decoding_nodes(graph: onnx.GraphProto) -> list[str]:
+    """What follows the last layers, such as a detector's box arithmetic.
+
+    One scale for coordinates and probabilities together would round every probability to zero.
+    """
+    feeds_a_product: set[str] = set()
+    for node in reversed(graph.node):
+        if node.op_type in _PRODUCTS or not feeds_a_product.isdisjoint(node.output):
+            feeds_a_product.update(node.input)
+    constants = {tensor.name for tensor in graph.initializer}
+    makers = {name: node.op_type for node in graph.node for name in node.output}
+    decoded: set[str] = set()
+    excluded = []
+    for node in graph.node:
+        if node.op_type in _PRODUCTS or not feeds_a_product.isdisjoint(node.output):
+            continue
+        is_bias = any(makers.get(name) in _PRODUCTS for name in node.input)
+        is_offset = node.op_type == "Add" and not constants.isdisjoint(node.input) and not is_bias
+        is_layer = node.op_type in _BETWEEN_PRODUCTS and node.op_type != "Concat" and not is_offset
+        if not is_layer or not decoded.isdisjoint(node.input):
+            decoded.update(node.output)
+            excluded.append(node.name)
+    return excluded
 
 
 @contextlib.contextmanager
