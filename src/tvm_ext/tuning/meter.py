@@ -9,6 +9,8 @@ from tvm_ext.tuning.trial import Trial
 
 Progress = Callable[[Status], None] | None
 
+_TRIALS_TO_JUDGE_PACE = 4
+
 
 class Meter:
     def __init__(self, layers: Sequence[LayerSearch], progress: Progress) -> None:
@@ -37,7 +39,7 @@ class Meter:
         left = None
         if self._start and self._done == self._planned:
             left = 0.0
-        elif self._start and self._done > self._start[1]:
+        elif self._start and self._done >= self._start[1] + _TRIALS_TO_JUDGE_PACE:
             left = (
                 (time.monotonic() - self._start[0])
                 * (self._planned - self._done)

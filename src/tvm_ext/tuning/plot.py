@@ -47,11 +47,11 @@ def save_convergence(path: PathLike, title: str, curves: Sequence[Curve]) -> Non
             # Slow trials would flatten the part that matters.
             low, high = min(best[-1], bound or np.inf, untuned or np.inf), max(np.nanmax(best), untuned or 0)
             axes.set_ylim(low * 0.99, high * 1.05)
-    more = f" (the {_MOST_CURVES} layers with most trials)" if len(curves) > _MOST_CURVES else ""
+    more = f"the {_MOST_CURVES} layers with most trials" if len(curves) > _MOST_CURVES else None
     axes.set(xlabel="trials", ylabel="best so far, " + ("cycles" if is_single else "% of untuned"))
-    axes.set_title(_as_text(title + more), fontsize="medium")
+    axes.set_title(_as_text(title), fontsize="medium")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    figure.legend(loc="outside right upper", fontsize="small", frameon=False)
+    figure.legend(loc="outside right center", title=more, fontsize="small", frameon=False)
     with write_atomically(path) as file, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # A name in a script that the font lacks.
         figure.savefig(file, format=kind)
