@@ -76,7 +76,7 @@ def test_a_kill_while_saving_loses_nothing(earlier):
     assert process.returncode == -signal.SIGKILL
 
 
-@pytest.mark.parametrize("stage", ["passes.schedule_layers", "assemble"])
+@pytest.mark.parametrize("stage", ["passes.partition", "assemble"])
 def test_ctrl_c_stops_quietly_even_inside_a_tvm_pass(cli, earlier, monkeypatch, stage):
     def interrupt(*_):
         raise KeyboardInterrupt

@@ -19,7 +19,7 @@ from tvm_ext.model.graph import Graph
 from tvm_ext.model.integer.lowering import Lowering
 from tvm_ext.model.integer.rewrite import IntegerRewrite
 from tvm_ext.model.progress import Progress, announce
-from tvm_ext.model.scheduling import find_sites, read_tuning
+from tvm_ext.model.scheduling import Outcomes, find_sites, read_tuning, schedule_layers
 from tvm_ext.model.verify import Verification, verify
 from tvm_ext.runtime.devices import DeviceLike
 from tvm_ext.runtime.inputs import Sample
@@ -64,6 +64,7 @@ class Compilation:
             source, calibration=calibration, sizes=sizes, preprocessing=preprocessing or Preprocessing()
         )
         self._rewrite = IntegerRewrite(self.source.module, lowering, progress)
+        self._outcomes: Outcomes = {}
 
     def workloads(self) -> list[Workload]:
         """The distinct layers, in order of first use."""
@@ -80,6 +81,7 @@ class Compilation:
     def build(
         self, *, database: PathLike | None = None, device: DeviceLike = None, check: bool = True
     ) -> Model:
+        self._outcomes.clear()  # Kept only for `verify`; the database may have changed since.
         return self._build(self._rewrite.finish(), self.source.output_names, database, device, check)
 
     def verify(
@@ -106,10 +108,10 @@ class Compilation:
         check: bool,
     ) -> Model:
         module = passes.FuseIntegerOps()(module)
-        scheduled = [passes.ScheduleLayers(self.hw, database, self._progress)(module)]
+        scheduled = [schedule_layers(module, self.hw, database, self._progress, self._outcomes)]
         if read_tuning(scheduled[0]) == {"model"}:
             # Layers are tuned alone, but overlap in a launch, where the untuned ones can come out ahead.
-            scheduled.append(passes.ScheduleLayers(self.hw, None, self._progress)(module))
+            scheduled.append(schedule_layers(module, self.hw, None, self._progress, self._outcomes))
         models = [Model(self._assemble(one, names), device) for one in scheduled]
         model = min(models, key=lambda one: one.cycles) if models[1:] else models[0]
         if check:

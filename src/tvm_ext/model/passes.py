@@ -61,7 +61,9 @@ def ScheduleLayers(
     One that every rule declines stays as it is, for the host.
     """
     hardware = Hardware.resolve(hw)
-    return _as_pass("ScheduleLayers", lambda module: schedule_layers(module, hardware, database, progress))
+    return _as_pass(
+        "ScheduleLayers", lambda module: schedule_layers(module, hardware, database, progress, {})
+    )
 
 
 def PropagateLayouts(hw: HardwareLike = "pynq") -> tvm.transform.Pass:

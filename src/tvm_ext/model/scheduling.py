@@ -40,6 +40,9 @@ class _Placed(NamedTuple):
     packings: list[Packing]
 
 
+Outcomes = dict[object, _Placed | str]
+
+
 def read_tuning(module: IRModule) -> set[str]:
     """How the records that chose a scheduled module's tilings were measured: "model", or on a device."""
     return set(map(str, module["main"].attrs.get(_TUNED_ON, ())))
@@ -64,17 +67,17 @@ def find_sites(graph: Graph) -> Iterator[Site]:
 
 
 def schedule_layers(
-    module: IRModule, hw: Hardware, database: PathLike | None, progress: Progress
+    module: IRModule, hw: Hardware, database: PathLike | None, progress: Progress, known: Outcomes
 ) -> IRModule:
+    """`known` holds earlier results for the same hardware, and gains the new ones."""
     graph = Graph(module)
     main = Rewrite(graph)
-    outcomes: dict[object, _Placed | str] = {}
     scheduled = {}
     for site in track(list(find_sites(graph)), "Scheduling", progress):
-        key = StructuralKey(site.function), site.resident
-        if key not in outcomes:
-            outcomes[key] = _schedule(site, hw, database)
-        scheduled[site.var] = site, outcomes[key]
+        key = StructuralKey(site.function), site.resident, database
+        if key not in known:
+            known[key] = _schedule(site, hw, database)
+        scheduled[site.var] = site, known[key]
     packed: dict[tuple[ir.Expr, Packing], ir.Var] = {}
     for var, value in graph.values.items():
         if var in scheduled:
@@ -82,7 +85,9 @@ def schedule_layers(
         main.keep(var, value)
     module = main.finish()
     if database is not None:
-        _note_tuning(module, [it.scheduled for it in outcomes.values() if not isinstance(it, str)], database)
+        _note_tuning(
+            module, [it.scheduled for _, it in scheduled.values() if not isinstance(it, str)], database
+        )
     return module
 
 

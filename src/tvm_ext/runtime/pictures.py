@@ -107,7 +107,7 @@ def read_picture(path: Path, frame: Frame, preprocessing: Preprocessing) -> npt.
 
 def _decode(path: Path) -> "Image":
     try:
-        from PIL import Image, ImageOps
+        from PIL import Image, ImageOps, UnidentifiedImageError
     except ImportError:
         raise InstallError(f"reading the picture {path} needs Pillow: pip install pillow") from None
     Image.init()
@@ -121,7 +121,7 @@ def _decode(path: Path) -> "Image":
                 return ImageOps.exif_transpose(picture)
     except Image.DecompressionBombError:
         raise oversized from None
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise InputError(
             f"{path} is not an .npy file, an .npz file or a picture ({', '.join(_FORMATS)}). Convert it."
         ) from None

@@ -129,7 +129,7 @@ def test_dead_channels_become_constants_and_do_not_spoil_the_rest(has_mul):
     factors[:3], bias[:3] = (1e-9, 1e-30, 1e-3), (-2.1, 40.0, -1e5)
     goal = make_goal([dense_term(rng, 576, factors)], bias)
     scaled = assert_all_hold(goal, has_mul, rng)[-1]
-    assert scaled.name == "MUL" or scaled.name.endswith("shift-adds")
+    assert scaled.name == "MUL" or "shift-add" in scaled.name
     assert not scaled.steps[0].weights[:3].any()
 
 

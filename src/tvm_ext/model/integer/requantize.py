@@ -160,7 +160,7 @@ def _chained(goal: Goal, lead: int) -> Iterator[tuple[str, Draft, Array]]:
         early = np.maximum(exponent - LONGEST_SHIFT, _excess_bits(draft.magnitude * gain)).clip(min=0)
         draft.shift(early)
         draft.chain(shifts)
-        yield f"{length} shift-adds" if length else "shift", draft, exponent - early
+        yield {0: "shift", 1: "1 shift-add"}.get(length, f"{length} shift-adds"), draft, exponent - early
 
 
 def _multiplied(goal: Goal, lead: int) -> Iterator[tuple[str, Draft, Array]]:
