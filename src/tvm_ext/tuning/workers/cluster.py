@@ -23,7 +23,7 @@ def connect(address: str, timeout: float) -> Iterator["Cluster"]:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(
-            f"cannot reach a Dask scheduler at {address!r}: {describe(error)}. "
+            f"cannot reach a Dask scheduler at {address!r}: {describe(error).rstrip('.')}. "
             "Give the address that `dask scheduler` prints, such as tcp://127.0.0.1:8786."
         ) from None
     try:
@@ -55,7 +55,7 @@ class Cluster:
             payloads = [cloudpickle.dumps(call) for call in calls]
         except Exception as error:
             raise InputError(
-                f"cannot send the schedule function to the cluster: {describe(error)}. "
+                f"cannot send the schedule function to the cluster: {describe(error).rstrip('.')}. "
                 "Let it refer only to values that can be pickled."
             ) from None
         futures: dict[Any, int] = {}
@@ -70,7 +70,7 @@ class Cluster:
                 yield futures.pop(future), result
         except (Exception, CancelledError) as error:
             raise Error(
-                f"the cluster at {self._address} failed: {describe(error)}. Finished trials are kept. Check "
+                f"the cluster at {self._address} failed: {describe(error).rstrip('.')}. Finished trials are kept. Check "
                 "that it runs, and that its workers have this tvm_ext and the schedule function's module."
             ) from None
         finally:
