@@ -70,8 +70,9 @@ class Cluster:
                 yield futures.pop(future), result
         except (Exception, CancelledError) as error:
             raise Error(
-                f"the cluster at {self._address} failed: {describe(error).rstrip('.')}. Finished trials are kept. Check "
-                "that it runs, and that its workers have this tvm_ext and the schedule function's module."
+                f"the cluster at {self._address} failed: {describe(error).rstrip('.')}. Finished trials "
+                "are kept. Check that it runs, and that its workers have this tvm_ext and the schedule "
+                "function's module."
             ) from None
         finally:
             with suppress(Exception):
