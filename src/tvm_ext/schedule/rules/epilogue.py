@@ -1,7 +1,7 @@
 """The element-wise work that follows any rule's reductions: biases, shifts, clips and residuals."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from tvm_ext.codegen.ir import indices as ix
@@ -18,12 +18,14 @@ def finish(formula: Formula, family: str, frame: Frame, terms: Sequence[Term]) -
         raise Declined("its reductions group their channels differently")
     epilogue, terms = _chain(formula.value, list(terms))
     values = [epilogue, *(term.initial for term in terms)]
+    reads = [read for value in values for read in vx.reads(value) if read.buffer not in formula.reductions]
+    target = Read(formula.output, tuple(map(Index.of, formula.variables)))
+    _require_no_overwrite(target, terms, reads)
     for index in (index for value in values for index in _positions(value)):
         if not index.variables() <= {*frame.row, *frame.column}:
             raise Declined(f"it depends on the position {index}, which is not just a row or column")
-    reads = (read for value in values for read in vx.reads(value) if read.buffer not in formula.reductions)
     operands = {read: _operand(read, frame) for read in dict.fromkeys(reads)}
-    output = view(Read(formula.output, tuple(map(Index.of, formula.variables))), frame)
+    output = view(target, frame)
     function = formula.function
     return Operation(
         function.name,
@@ -36,6 +38,17 @@ def finish(formula: Formula, family: str, frame: Frame, terms: Sequence[Term]) -
         epilogue,
         operands,
     )
+
+
+def _require_no_overwrite(target: Read, terms: Sequence[Term], operands: Iterable[Read]) -> None:
+    """Stages are fused, so each tile of the output is stored before the later tiles read their inputs."""
+    sources = (source for term in terms for source in (term.data, term.weights) if source)
+    others = (read for read in operands if read != target)
+    if any(one.buffer is target.buffer for one in (*sources, *others)):
+        raise Declined(
+            f"it overwrites {target.buffer.name} while other outputs still need it; "
+            "write the result to another parameter"
+        )
 
 
 def _positions(value: Value) -> Iterator[Index]:

@@ -57,8 +57,9 @@ class Window:
     @cached_property
     def real_taps(self) -> int:
         """The pairs of output and tap that read no padding."""
-        starts = np.arange(self.outputs) * self.stride + self.offset
-        positions = (starts + tap * self.dilation for tap in range(self.taps))
+        starts, reaches = np.arange(self.outputs) * self.stride, np.arange(self.taps) * self.dilation
+        fewer, more = sorted((starts + self.offset, reaches), key=len)
+        positions = (one + more for one in fewer)
         return sum(
             int(((p >= 0) & (p < self.size * self.upsample) & (p % self.upsample == 0)).sum())
             for p in positions

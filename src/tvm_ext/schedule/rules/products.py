@@ -11,6 +11,8 @@ from tvm_ext.schedule.rules.formula import Formula, Reduction, variables_of
 from tvm_ext.schedule.rules.operation import Declined
 from tvm_ext.schedule.rules.windows import is_plain
 
+_LARGEST_OFFSET = 4096  # The GEMM adds an offset in int8 pieces, with a pass for each.
+
 
 class Factor(NamedTuple):
     """`read + offset` where `inside` holds, and `padding` elsewhere. The read counts as rebiased to int8."""
@@ -43,6 +45,12 @@ def factors_of(formula: Formula, reduction: Reduction) -> tuple[Factor, Factor]:
         raise Declined("it is not a sum of products")
     bits = reduction.term.dtype.bits
     data, weights = _order(formula, _factor(term.left, bits), _factor(term.right, bits))
+    for factor in (data, weights):
+        if abs(factor.offset) > _LARGEST_OFFSET:
+            raise Declined(
+                f"it adds a constant to {factor.read.buffer.name} that is far too large for a zero point "
+                f"(the limit is {_LARGEST_OFFSET})"
+            )
     corners = [a * b for a in data.extremes for b in weights.extremes]
     for dtype in (*types, term.dtype):
         _require_no_wrap(corners, dtype, bits)
