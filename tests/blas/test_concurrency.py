@@ -29,6 +29,24 @@ def test_submitted_calls_run_in_order(device):
     assert_quantized(hidden, X, W, **NUMBERS)
 
 
+def test_a_call_on_several_devices_keeps_its_place_in_the_queue(device):
+    gate, other, sums = threading.Event(), open_device(), device.array(0 * product(X, W))
+    device.submit(gate.wait)
+    blas.submit(blas.gemm, X, W, sums, device=[other, device])
+    blas.submit(blas.gemm, X, W, sums, accumulate=True)
+    gate.set()
+    assert_array_equal(sums.numpy(), 2 * product(X, W))
+
+
+def test_calls_that_share_each_other_s_devices_do_not_wait_for_ever(device):
+    both, devices = threading.Barrier(2), [device, open_device()]
+    for one in devices:
+        one.submit(both.wait)
+    futures = [blas.submit(blas.gemm, X, W, device=order) for order in (devices, devices[::-1])]
+    for future in futures:
+        assert_array_equal(future.result(timeout=60), product(X, W))
+
+
 def test_weights_that_a_queued_call_will_write_are_not_taken_for_the_old_ones(device):
     gate, weights = threading.Event(), device.array(W)
     blas.quantized_matmul(X, weights, **NUMBERS)

@@ -1,7 +1,7 @@
 """Asynchronous calls."""
 
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from functools import partial
 from typing import Any, ParamSpec
 
@@ -10,9 +10,6 @@ from tvm_ext.blas.placement import choose_devices
 from tvm_ext.errors import Error, InputError
 
 Parameters = ParamSpec("Parameters")
-
-# A call that shares its work waits for the devices' own threads, so it cannot run on one of them.
-_coordinator = ThreadPoolExecutor(1, "tvm-ext blas")
 
 
 def submit(
@@ -33,4 +30,4 @@ def submit(
         failed: Future[Operand] = Future()
         failed.set_exception(error)
         return failed
-    return devices[0].submit(call) if len(devices) == 1 else _coordinator.submit(call)
+    return devices[0].submit(call)  # The first is the home of any device arrays.

@@ -20,6 +20,16 @@ from tvm_ext.runtime.pool import MemoryStatistics, Pool
 T = TypeVar("T")
 
 
+class _ThreadState(threading.local):
+    """What the calling thread is to a device. In either role it would wait for ever for submitted work."""
+
+    is_worker = False
+    has_turn = False
+
+    def become_worker(self) -> None:
+        self.is_worker = True
+
+
 class Device:
     """One accelerator, as `open_device` returns it. It closes when nothing refers to it any more."""
 
@@ -29,8 +39,8 @@ class Device:
         self.calls = 0
         """How many calls have begun here. Each may have changed SRAM."""
         self._lock = threading.RLock()
-        self._inside = threading.local()
-        self._worker = ThreadPoolExecutor(1, f"tvm-ext {self.name}", setattr, (self._inside, "worker", True))
+        self._thread = _ThreadState()
+        self._worker = ThreadPoolExecutor(1, f"tvm-ext {self.name}", self._thread.become_worker)
         self._unfinished: set[Future[Any]] = set()
         self._close = weakref.finalize(self, driver.close)
 
@@ -46,6 +56,11 @@ class Device:
     @property
     def closed(self) -> bool:
         return not self._close.alive or self.driver.failure is not None
+
+    @property
+    def owns_this_thread(self) -> bool:
+        """Whether the caller is itself work that was submitted here."""
+        return self._thread.is_worker
 
     def close(self) -> None:
         """Finish what was submitted, then give up the device and all its memory."""
@@ -82,7 +97,7 @@ class Device:
 
     def synchronize(self) -> None:
         """Wait for all that was submitted. Errors stay in their futures."""
-        if self._unfinished and not any(vars(self._inside).values()):
+        if self._unfinished and not (self._thread.is_worker or self._thread.has_turn):
             self._worker.submit(lambda: None).result()
 
     @contextmanager
@@ -92,11 +107,11 @@ class Device:
         with self._lock:
             if self.closed:
                 raise DeviceError(f"device {self.name} {self.driver.failure or 'is closed'}. Open it again.")
-            outer, self._inside.turn = getattr(self._inside, "turn", False), True
+            outer, self._thread.has_turn = self._thread.has_turn, True
             try:
                 yield
             finally:
-                self._inside.turn = outer
+                self._thread.has_turn = outer
 
 
 def check_timeout(timeout: object) -> None:

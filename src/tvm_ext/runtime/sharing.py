@@ -44,7 +44,15 @@ def share(
         finally:
             stop()
 
-    futures = [device.submit(partial(serve, device)) for device in devices]
+    own = next((device for device in devices if device.owns_this_thread), None)
+    futures = [device.submit(partial(serve, device)) for device in devices if device is not own]
+    if own is not None:
+        # Submitted work serves its own device, and does without any that is busy, perhaps waiting for it.
+        try:
+            serve(own)
+        finally:
+            futures = [future for future in futures if not future.cancel()]
+            wait(futures)
     try:
         wait(futures)
     finally:
