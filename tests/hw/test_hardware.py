@@ -89,3 +89,8 @@ def test_capabilities_depend_on_core_and_isa():
     assert PRESETS["chisel"].uop_capacity == 2048
     assert "deeper than its INP" in PRESETS["pynq"].with_geometry(inp_bytes=1 << 14).mismatch
     assert Geometry().name == "1x16_i8w8a32_15_15_18_17"
+
+
+def test_a_misspelt_change_of_geometry():
+    with pytest.raises(ConfigError, match=r"no LOG_BLOCK\. Use batch, block"):
+        PRESETS["pynq"].with_geometry(LOG_BLOCK=5)

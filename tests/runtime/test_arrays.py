@@ -1,3 +1,4 @@
+import copy
 from dataclasses import replace
 
 import numpy as np
@@ -142,3 +143,10 @@ def test_a_constant_is_sent_once_to_each_device_and_gives_way_to_arrays():
     assert device.memory().used_bytes == 4096
     with pytest.raises(InputError, match="'y' of dense is a Constant"):
         kernel(x, w, Constant(y))
+
+
+def test_a_copy_has_memory_of_its_own(device):
+    array = device.array(np.arange(6))
+    twin = copy.copy(array)
+    array.copy_from(-np.arange(6))
+    np.testing.assert_array_equal(twin.numpy(), np.arange(6))

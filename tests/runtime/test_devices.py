@@ -36,3 +36,9 @@ def test_the_runtime_works_from_an_empty_folder_with_no_environment_and_no_tvm(t
         "print(probes.run(device.driver, probes.product(device.hw), 10), 'tvm' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env={}) == b"None False\n"
+
+
+@pytest.mark.parametrize("options", [{"memory": 1e6}, {"memory": None}, {"seed": [1]}, {"order": 3}])
+def test_options_of_the_wrong_type(options):
+    with pytest.raises(InputError, match=f"option {next(iter(options))} of device sim is"):
+        open_device("sim", **options)

@@ -1,7 +1,7 @@
 """`Hardware`: a geometry on a core."""
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, Union
 
 from tvm_ext.errors import ConfigError
@@ -58,6 +58,9 @@ class Hardware:
 
     def with_geometry(self, **changes: Any) -> "Hardware":
         """The same core in another shape, as in `with_geometry(batch=4, block=8)`."""
+        known = [field.name for field in fields(Geometry)]
+        if unknown := [name for name in changes if name not in known]:
+            raise ConfigError(f"a geometry has no {unknown[0]}. Use {', '.join(known)}.")
         return replace(self, geometry=replace(self.geometry, **changes))
 
     @property

@@ -47,6 +47,10 @@ class DeviceArray:
             raise ValueError("a device array cannot be viewed from the host without a copy")
         return np.asarray(self.numpy(), dtype)
 
+    def __copy__(self) -> "DeviceArray":
+        # Two arrays over one block would each repack it behind the other's back.
+        return self.device.array(self.numpy())
+
     @property
     def ndim(self) -> int:
         return len(self.shape)

@@ -156,6 +156,7 @@ def _execute(
     """The launches that ran to their end, and the problems of the first that went wrong."""
     launches: list[Launch] = []
     with device.turn():
+        device.calls += 1
         block = device.pool.allocate(image.size_bytes, "a recorded launch")
         before, expected = image.contents(block.address)
         stream = block.address + image.stream_offset, len(image.recording.instructions)

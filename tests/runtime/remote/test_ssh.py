@@ -212,3 +212,10 @@ def test_a_core_that_names_no_board_needs_one(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(InputError, match=r"ssh://127\.0\.0\.1/pynq"):
         open_device("ssh://127.0.0.1", "amaranth")
+
+
+def test_sudo_is_used_only_when_it_is_asked_for():
+    assert not parse_destination("ssh://board?sudo=off", {}).sudo
+    assert not parse_destination("ssh://board", {"sudo": False}).sudo
+    with pytest.raises(InputError, match="sudo is 'never'"):
+        parse_destination("ssh://board?sudo=never", {})

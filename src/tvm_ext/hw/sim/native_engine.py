@@ -53,7 +53,7 @@ def _extension() -> Any:
     except ImportError as error:
         raise InstallError(
             f"the native simulator cannot be loaded ({error}). "
-            'Reinstall tvm-ext with a C++17 compiler at hand, or use engine="numpy".'
+            'Reinstall tvm-ext with a C++17 compiler at hand, or use the slower "numpy" simulator.'
         ) from None
 
 

@@ -2,6 +2,8 @@
 
 import importlib
 import inspect
+import operator
+import os
 import re
 import threading
 import typing
@@ -78,18 +80,23 @@ def _checked_name(name: object) -> str:
 
 
 def _convert(kind: str, opener: Callable[..., Driver], key: str, value: Any) -> Any:
-    """Check an option against the opener's keywords, and read text as the type that it declares."""
+    """Check an option against the opener's keywords, and bring it to the type that it declares."""
     parameters = inspect.signature(opener, eval_str=True).parameters.values()
     known = {p.name: p.annotation for p in parameters if p.kind is p.KEYWORD_ONLY}
     if key not in known:
         raise InputError(f"device {kind} has no option {key!r}. Its options are {', '.join(known)}.")
     types = typing.get_args(known[key]) or (known[key],)
-    if not isinstance(value, str) or str in types:
-        return value
+    if value is None and type(None) in types:
+        return None
+    wanted = "text" if str in types else "a number" if float in types else "a whole number"
     try:
-        return float(value) if float in types else _parse_integer(value)
-    except ValueError:
-        raise InputError(f"option {key} of device {kind} is {value!r}. Give a number.") from None
+        if str in types:
+            return os.fsdecode(value)
+        if float in types:
+            return float(value)
+        return _parse_integer(value) if isinstance(value, str) else operator.index(value)
+    except (TypeError, ValueError):
+        raise InputError(f"option {key} of device {kind} is {value!r}. Give {wanted}.") from None
 
 
 def _parse_integer(text: str) -> int:

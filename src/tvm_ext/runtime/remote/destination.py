@@ -14,6 +14,8 @@ _URL = re.compile(
     r"(?::(?P<port>[0-9]{1,5}))?(?:/(?P<device>\w*))?(?:\?(?P<query>.*))?"
 )
 
+_YES, _NO = ("", "yes", "true", "on", "1"), ("no", "false", "off", "0")
+
 
 class Destination(NamedTuple):
     name: str
@@ -44,6 +46,12 @@ def parse_destination(url: str, keywords: Mapping[str, Any]) -> Destination:
         ssh_arguments=[*arguments, "--", match["host"] or match["ipv6"]],
         device=match["device"] or None,
         python=options.pop("python", "python3"),
-        sudo=options.pop("sudo", "no").lower() not in ("no", "false", "0"),
+        sudo=_read_switch("sudo", options.pop("sudo", "no")),
         options=options,
     )
+
+
+def _read_switch(name: str, text: str) -> bool:
+    if text.lower() not in _YES + _NO:
+        raise InputError(f"the ssh option {name} is {text!r}. Use yes or no.")
+    return text.lower() in _YES
