@@ -158,12 +158,12 @@ class RandomSchedule:
 def cases(seed):
     """One function with its arguments and LLVM's results, under several schedules and cores."""
     rng, family = random.Random(seed), FAMILIES[seed % len(FAMILIES)]
-    function = RandomFunction(rng, family[0].geometry)
-    arguments = oracle.random_arguments(function.func, seed)
     try:
-        expected = oracle.on_llvm(function.func, arguments)
+        function = RandomFunction(rng, family[0].geometry)
     except (RuntimeError, ValueError):
         return  # TVM cannot narrow a value that it has found to be a large constant.
+    arguments = oracle.random_arguments(function.func, seed)
+    expected = oracle.on_llvm(function.func, arguments)
     for _ in range(SCHEDULES_PER_FUNCTION):
         yield RandomSchedule(rng, function).module(), rng.choice(family), arguments, expected
 
@@ -192,4 +192,4 @@ def test_random_schedules_are_right_or_refused_with_their_lines():
                 raise AssertionError(f"schedule {number} of seed {seed} failed") from error
     assert all("^^^" in text for text in refusals if text not in (None, CHANGED_BY_TVM))
     assert refusals.count(CHANGED_BY_TVM) <= 0.005 * len(refusals)
-    assert refusals.count(None) >= 0.85 * len(refusals)
+    assert refusals.count(None) >= 0.85 * CASES
