@@ -109,6 +109,24 @@ def test_common_last_operators_need_no_tvm():
     assert not report["needs_tvm"]
 
 
+def test_a_detector_head_and_bilinear_resizing_need_no_tvm(tmp_path):
+    net = Network(1, 8, 3, 4)
+    x = net.upsample(net.node("Sigmoid", net.conv(net.x, 6, 1)), mode="linear")
+    backwards = net.node("Slice", x, *(net.integers(*it) for it in [(-1, 1), (-99, 5), (3, -2), (-3, 2)]))
+    net.model.graph.node.add(op_type="Split", input=[x, net.integers(2, 4)], output=["a", "b"]).attribute.add(
+        name="axis", i=1, type=2
+    )
+    bounds = [net.constant(bound, np.float32) for bound in (0.4, 0.6)]
+    sizes = net.node("Div", net.node("Pow", net.node("Exp", "a"), bounds[0]), net.node("Sqrt", "a"))
+    leaked = net.node("LeakyRelu", net.node("Sub", net.node("Clip", "b", *bounds), net.random(8)), alpha=0.2)
+    source = net.quantized(
+        backwards, sizes, net.node("Max", leaked, net.random(8)), op_types_to_quantize=["Conv"]
+    )
+    assert not compile_and_verify(source, net.sample())["needs_tvm"]
+    tvm_ext.compile(source).save(tmp_path / "net.vta")
+    assert tvm_ext.load(tmp_path / "net.vta")(**net.sample())[0].shape == (1, 6, 2, 3)
+
+
 def test_parallel_branches_share_their_launches():
     net = Network(1, 8, 4, 4)
     branches = [net.conv(net.node("Sigmoid", net.conv(net.x, 8, 1)), 8, 1) for _ in range(2)]

@@ -119,6 +119,7 @@ def test_threads_share_host_code(model_with_llvm_code, batch):
 
 def test_host_code_for_tvm_survives_and_says_when_tvm_is_missing(model_with_llvm_code, tmp_path, batch):
     model = model_with_llvm_code
+    assert str(model.report()).endswith("needs TVM, for erf")
     model.save(tmp_path / "net.vta")
     np.testing.assert_array_equal(tvm_ext.load(tmp_path / "net.vta")(batch), model(batch))
     complaint = run_without_tvm(tmp_path / "net.vta", batch).stderr

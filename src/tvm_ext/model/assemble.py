@@ -13,9 +13,10 @@ from tvm_ext.model.frontends import ImportedModel
 from tvm_ext.model.frontends.canonical.qdq import quantization_of
 from tvm_ext.model.frontends.nodes import dtype_of, operator_of, shape_of
 from tvm_ext.model.graph import Graph, constant_of
-from tvm_ext.model.host import build_host, export_host, translate_to_numpy
+from tvm_ext.model.host import build_host, export_host
 from tvm_ext.model.layer import Note, find_layer
 from tvm_ext.model.memory import read_offsets, size_in_bytes
+from tvm_ext.model.numpy_host import translate_to_numpy
 from tvm_ext.model.packing import PACK, UNPACK, find_packing
 from tvm_ext.model.progress import Progress, announce, track
 from tvm_ext.runtime.host_code import HostFunction, HostRun

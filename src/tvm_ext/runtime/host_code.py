@@ -22,6 +22,7 @@ class Operation:
     operator: str
     arguments: tuple[int, ...]
     axes: tuple[int, ...]
+    """For a slice: an axis, the start and the step, for each axis that is cut."""
     shape: Shape
     dtype: str
 
@@ -76,11 +77,24 @@ def _result_shape(operation: Operation, operands: Sequence[Shape]) -> Shape | No
             return operation.shape if math.prod(first) == math.prod(operation.shape) else None
         case "permute_dims":
             return tuple(first[axis] for axis in operation.axes) or first[::-1]
+        case "strided_slice":
+            cuts = zip(first, _slices(operation), strict=True)
+            return tuple(len(range(size)[cut]) for size, cut in cuts)
+        case "take":
+            return (*first[: operation.axes[0]], *operands[1], *first[operation.axes[0] + 1 :])
         case "concat":
             return operation.shape if sum(map(math.prod, operands)) == math.prod(operation.shape) else None
         case "quantize" | "dequantize":
             operands = [first, *(_spread_shape(operation, math.prod(shape)) for shape in operands[1:])]
     return np.broadcast_shapes(*operands)
+
+
+def _slices(operation: Operation) -> tuple[slice, ...]:
+    cuts, settings = [slice(None)] * len(operation.shape), operation.axes
+    for axis, start, step in zip(settings[::3], settings[1::3], settings[2::3], strict=True):
+        stop = start + operation.shape[axis] * step
+        cuts[axis] = slice(start, None if stop < 0 else stop, step)
+    return tuple(cuts)
 
 
 def _spread_shape(operation: Operation, size: int) -> Shape:
@@ -128,9 +142,20 @@ OPERATORS: Mapping[str, Callable[..., Any]] = {
     "concat": lambda operation, *pieces: np.concatenate(
         pieces, operation.axes[0] if operation.axes else None
     ),
+    "strided_slice": lambda operation, data: data[_slices(operation)],
+    "take": lambda operation, data, indices: data.take(indices, operation.axes[0]),
     "astype": lambda operation, data: data.astype(operation.dtype),
     "bitwise_xor": lambda _, left, right: left ^ right,
     "add": lambda _, left, right: left + right,
     "subtract": lambda _, left, right: left - right,
     "multiply": lambda _, left, right: left * right,
+    "divide": lambda _, left, right: left / right,
+    "power": lambda _, left, right: left**right,
+    "maximum": lambda _, left, right: np.maximum(left, right),
+    "minimum": lambda _, left, right: np.minimum(left, right),
+    "clip": lambda _, data, low, high: np.maximum(np.minimum(data, high), low),
+    "nn.leakyrelu": lambda _, data, alpha: np.where(data > 0, data, data * alpha),
+    "nn.silu": lambda _, data: data / (1 + np.exp(-data)),
+    "exp": lambda _, data: np.exp(data),
+    "sqrt": lambda _, data: np.sqrt(data),
 }

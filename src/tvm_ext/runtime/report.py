@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tvm_ext.hw.disassembler import printable
+from tvm_ext.runtime.host_code import OPERATORS
 from tvm_ext.runtime.kernel import Kernel
 from tvm_ext.runtime.profiler import Usage, profile
 from tvm_ext.runtime.profiler.table import align
@@ -67,9 +68,16 @@ class Report:
                 f"\nLatency: {figures['latency_ms']:.3f} ms at {figures['clock_mhz']:g} MHz in {launches} "
                 "(modelled, without the host's work)",
                 f"Peak device memory: {figures['device_bytes'] / 2**20:.2f} MiB",
-                f"The host's work needs {'TVM' if self._needs_tvm else 'only NumPy'}",
+                f"The host's work needs {self._name_needs()}",
             ]
         )
+
+    def _name_needs(self) -> str:
+        if not self._needs_tvm:
+            return "only NumPy"
+        simple = {"split", *(operator.rpartition(".")[2] for operator in OPERATORS)}
+        others = [it.operator for it in self._layers if not it.on_device and it.operator not in simple]
+        return f"TVM, for {printable(', '.join(dict.fromkeys(others)))}" if others else "TVM"
 
     def _describe(self, layer: Placement) -> dict[str, Any]:
         names = {"name": layer.name, "operator": layer.operator}
@@ -98,7 +106,8 @@ def _rows(layers: Sequence[dict[str, Any]]) -> Iterator[tuple[str, ...]]:
             continue
         for reason, group in waiting.items():
             name = _shorten(group[0]["name"]) + (f" and {len(group) - 1} more" if group[1:] else "")
-            operators = ", ".join(dict.fromkeys(member["operator"] for member in group))
+            first, *others = dict.fromkeys(member["operator"] for member in group)
+            operators = ", ".join([first, *others[:1], *["..."] * (len(others) > 1)])
             yield name, printable(operators), "host", "", "", "", "", printable(reason)
         waiting = {}
         if layer:
