@@ -62,9 +62,7 @@ for tile in [(8, 8, 8), (40, 8, 8), (96, 8, 8)]:
     cost = tvm_ext.build(blocked(*tile), hw)(to_pieces(inputs, BATCH), to_pieces(weights, BLOCK), result)
     assert np.array_equal(result, expected)
     cycles[tile] = cost.cycles
-    print(
-        f"tiles of {tile}: {cost.cycles:,} modelled cycles, {cost.counters.wgt_load_nbytes:,} weight bytes"
-    )
+    print(f"tiles of {tile}: {cost.cycles:,} modelled cycles, {cost.counters.wgt_load_nbytes:,} weight bytes")
 best = min(cycles, key=cycles.get)
 
 # 5. There were no virtual threads: where two tiles fit, the next one loads while this one is multiplied.
