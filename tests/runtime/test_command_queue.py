@@ -173,3 +173,19 @@ def test_a_refusal_leaves_the_queue_as_it_was(device, misuse, complaint):
     with pytest.raises((InputError, EncodingError), match=complaint):
         misuse(queue, device.array(noise(64)))
     assert queue.synchronize() == []
+
+
+def test_a_stale_store_is_refused_in_a_later_launch_too():
+    device = open_device()
+    queue, sums, narrow = (
+        CommandQueue(device),
+        device.array(np.arange(16, dtype="i4")),
+        device.empty(16, "i1"),
+    )
+    queue.gemm([(0, 0, 0)], reset=True)
+    queue.synchronize()
+    queue.load(Memory.ACC, sums, x_size=1)
+    queue.barrier()
+    queue.store(narrow, x_size=1)
+    with pytest.raises(UnsafeProgramError, match="stale_store"):
+        queue.synchronize()

@@ -28,7 +28,6 @@ __all__ = ["CommandQueue"]
 
 _LOAD, _COMPUTE, _STORE = Module
 _MOST_POOLED_UOPS = 1 << 20
-_READS_OF_EARLIER_LAUNCHES = (Kind.UNWRITTEN_READ, Kind.STALE_STORE)
 
 
 class CommandQueue:
@@ -171,11 +170,13 @@ class CommandQueue:
         self._stored: set[DeviceArray] = set()
         self._in_flight: Counter[tuple[Module, Module]] = Counter()
         self._last_module: Module | None = None
+        self._continues_a_launch = False
 
     def _admit(self, module: Module) -> str:
         """Make way for an instruction of `module`, and return the user's line that asked for it."""
         if len(self._assembler) >= self._capacity or self._assembler.pool_size >= _MOST_POOLED_UOPS:
             self._launch(None)
+            self._continues_a_launch = True
         if self._serial and self._last_module not in (None, module):
             for sender, receiver in (self._last_module, _COMPUTE), (_COMPUTE, module):
                 if sender and sender != receiver:
@@ -229,6 +230,13 @@ class CommandQueue:
         finally:
             self._begin_stream()
 
+    def _excused(self) -> tuple[Kind, ...]:
+        """The findings that may only mean that the checker has not seen the earlier launches."""
+        if self.device.calls != self._calls_after_our_last:
+            return ()
+        # A cut at `capacity` can fall between a result and its STORE, with a LOAD ACC in between.
+        return (Kind.UNWRITTEN_READ, Kind.STALE_STORE) if self._continues_a_launch else (Kind.UNWRITTEN_READ,)
+
     def _run(self, stream: Stream, timeout: float | None) -> Cost:
         device = self.device
         tensors = tuple(
@@ -240,8 +248,7 @@ class CommandQueue:
         program = Program("the command queue", device.hw, tensors, tuple(range(len(tensors))), (stream,))
         with device.turn():
             if self._check:
-                sram_is_ours = device.calls == self._calls_after_our_last
-                check_program(program, ignore=_READS_OF_EARLIER_LAUNCHES if sram_is_ours else ())
+                check_program(program, ignore=self._excused())
             for array in self._stored:
                 if not array.has_values:
                     array.copy_from(np.zeros(array.shape, array.dtype))
