@@ -19,6 +19,7 @@ _MOST_BYTES = 8 << 20
 _MOST_STEPS_PER_ACCUMULATOR = 1 << 14
 """For a 2048-cubed product in the default geometry, which compiles in a second or two."""
 _SURELY_SMALL = 1 << 15
+"""Multiply-adds up to which a call does not even look at the limits above."""
 
 
 class Matrix(NamedTuple):

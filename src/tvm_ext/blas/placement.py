@@ -30,7 +30,7 @@ def choose_devices(device: Devices, hw: HardwareLike | None, arguments: Iterable
             raise InputError(
                 f"cannot run on {device!r}. Pass a name, or one or more devices from open_device."
             )
-    for one in devices if hardware else ():
+    for one in devices:
         if hardware and one.hw != hardware:
             raise InputError(f"hw is {hardware.name}, but device {one.name} is {one.hw.name}. Leave hw out.")
     for home in homes:

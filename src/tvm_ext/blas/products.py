@@ -137,6 +137,7 @@ def _launch(
     """The GEMM multiplies int8, so the offset of a uint8 operand adds a term for each row or column.
 
     With d and w as the device holds them, (d + p)(w + q) = d w + q (d + p) + p (w + q) - p q.
+    Passing those sums as operands takes fewer cycles than the rules' zero points, unless M is large.
     """
     size = Size(data.shape[0], *weights.shape)
     data_offset, weight_offset = offset_of(data.array.dtype), offset_of(weights.array.dtype)

@@ -69,14 +69,17 @@ class Hardware:
 
     @property
     def has_mul(self) -> bool:
+        """Whether the ALU multiplies, which takes both the core and the ISA version."""
         return self.core.has_mul and self.geometry.isa != "0.0.1"
 
     @property
     def has_acc_8bit(self) -> bool:
+        """Whether a LOAD can widen bytes into ACC."""
         return self.core.has_acc_8bit and self.geometry.isa != "0.0.1"
 
     @property
     def uop_capacity(self) -> int:
+        """The uops that really fit, which may be fewer than the geometry says."""
         depth = self.geometry.depth(Memory.UOP)
         return min(depth, self.core.uop_limit or depth)
 

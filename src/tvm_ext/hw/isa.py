@@ -7,6 +7,8 @@ INSTRUCTION_BYTES = 16
 
 
 class Opcode(IntEnum):
+    """The kinds of instruction."""
+
     LOAD = 0
     STORE = 1
     GEMM = 2
@@ -15,6 +17,8 @@ class Opcode(IntEnum):
 
 
 class Memory(IntEnum):
+    """What a transfer moves. OUT is the low bytes of ACC, and ACC_8BIT widens bytes into ACC."""
+
     UOP = 0
     WGT = 1
     INP = 2
@@ -24,6 +28,8 @@ class Memory(IntEnum):
 
 
 class AluOp(IntEnum):
+    """SHR shifts left by a negative amount. Not every core has MUL."""
+
     MIN = 0
     MAX = 1
     ADD = 2

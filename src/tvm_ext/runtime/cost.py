@@ -63,6 +63,7 @@ class Cost:
 
     @property
     def cycles(self) -> int:
+        """Measured or modelled, as `cycles_measured` says."""
         if self.cycles_measured:
             return sum(launch.cycles or 0 for launch in self._launches)
         return self._workload.cycles

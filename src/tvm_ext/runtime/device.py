@@ -55,6 +55,7 @@ class Device:
 
     @property
     def closed(self) -> bool:
+        """True after `close`, and after a failure from which the device cannot recover."""
         return not self._close.alive or self.driver.failure is not None
 
     @property
@@ -80,6 +81,7 @@ class Device:
         return array
 
     def memory(self) -> MemoryStatistics:
+        """What the pool holds, once all that was submitted is done."""
         with self.turn():
             return self.pool.statistics()
 

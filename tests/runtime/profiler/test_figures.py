@@ -14,7 +14,7 @@ from tvm_ext.hw.encoding import decode
 from tvm_ext.hw.recording import Recording
 from tvm_ext.hw.timing import estimate
 from tvm_ext.runtime.profiler import Activity, profile
-from tvm_ext.runtime.profiler.launch import Launch
+from tvm_ext.runtime.profiler.launch import TimedLaunch
 from tvm_ext.runtime.profiler.usage import Ledger
 from tvm_ext.runtime.program import HostStep
 
@@ -79,7 +79,7 @@ def test_the_bound_is_that_of_the_baselines(reference):
     for name in ("1x16_resnet50_20", "1x16_resnet18_c02", "1x16_resnet18_c11", "1x16_lstm_01"):
         with np.load(reference / "baseline" / index[name]["file"]) as file:
             recording = Recording(PRESETS["pynq"], file["insns"], [], [])
-        launch = Launch.recorded(recording, recording.hw)
+        launch = TimedLaunch.recorded(recording, recording.hw)
         assert Ledger(launch).whole(name).bound_cycles == index[name]["bound_cycles"], name
 
 

@@ -124,7 +124,8 @@ class _Table:
             else:
                 tensor = replace(tensor, offset=offset + -offset % self._alignment)
                 offset = tensor.offset + tensor.size_bytes
-            self.tensors += [tensor] * (number == len(self.tensors))
+            if number == len(self.tensors):
+                self.tensors.append(tensor)
             numbers.append(number)
         return numbers
 

@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from tvm_ext.codegen.ops import Op, Transfer
-from tvm_ext.hw import Memory, Module
+from tvm_ext.hw import Memory, Module, Opcode
+from tvm_ext.hw.isa import module_of
 
 
 class Placed(NamedTuple):
@@ -15,6 +16,6 @@ class Placed(NamedTuple):
 
     @property
     def module(self) -> Module:
-        if isinstance(self.op, Transfer) and self.op.memory in (Memory.INP, Memory.WGT, Memory.OUT):
-            return Module.STORE if self.op.memory == Memory.OUT else Module.LOAD
-        return Module.COMPUTE
+        if not isinstance(self.op, Transfer):
+            return Module.COMPUTE
+        return Module.STORE if self.op.memory == Memory.OUT else module_of(Opcode.LOAD, self.op.memory)

@@ -27,7 +27,7 @@ _Waits = dict[Queue, dict[Time, Time]]
 def place_tokens(hazards: Needs, modules: Sequence[Module], limit: int | None) -> Tokens:
     """`modules` gives each operation's module, and `limit` the most tokens that a queue can hold."""
     queues = [queue for side in _SIDES for queue in ((side, Module.COMPUTE), (Module.COMPUTE, side))]
-    waits: _Waits = {queue: {time: need for time, need in hazards[queue].items()} for queue in queues}  # noqa: C416
+    waits: _Waits = {queue: dict(hazards[queue].items()) for queue in queues}
     computes = [index for index, module in enumerate(modules) if module == Module.COMPUTE]
     for sender, receiver in (_SIDES, _SIDES[::-1]):
         _relay(waits, sender, receiver, _essential(dict(hazards[sender, receiver].items())), computes)
@@ -80,11 +80,8 @@ def _rein_in(queue: Queue, tokens: Tokens, waits: _Waits, limit: int) -> bool:
             continue
         if overdue.popped > pushed:
             # All these tokens are sent before the first is taken, so one can stand for them all.
-            _wait(
-                waits[queue],
-                overdue.popped,
-                forward[bisect.bisect_left(forward, (overdue.popped, -1)) - 1].pushed,
-            )
+            last = forward[bisect.bisect_left(forward, (overdue.popped, -1)) - 1]
+            _wait(waits[queue], overdue.popped, last.pushed)
             return True
         known = popped[min(number - limit // 2, bisect.bisect_left(popped, pushed)) - 1]
         _wait(waits[queue[1], queue[0]], pushed, known)

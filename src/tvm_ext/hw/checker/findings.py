@@ -15,6 +15,8 @@ FINDINGS_PER_KIND = 10
 
 
 class Kind(str, Enum):
+    """The kinds of finding, which docs/checking.md explains."""
+
     RACE = "race"
     DEADLOCK = "deadlock"
     TOKEN_OVERFLOW = "token_overflow"

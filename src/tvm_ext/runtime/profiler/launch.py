@@ -15,7 +15,7 @@ from tvm_ext.runtime.program import Stream
 
 
 @dataclass(frozen=True, eq=False)
-class Launch:
+class TimedLaunch:
     hw: Hardware
     stream: Decoded
     sources: Sequence[str]
@@ -24,12 +24,12 @@ class Launch:
     uops: Mapping[int, Bytes]
 
     @classmethod
-    def compiled(cls, stream: Stream, hw: Hardware) -> "Launch":
+    def compiled(cls, stream: Stream, hw: Hardware) -> "TimedLaunch":
         decoded = decode(stream.instructions, hw.geometry)
         return cls(hw, decoded, stream.sources, stream.relocations, {0: stream.uops.view(np.uint8)})
 
     @classmethod
-    def recorded(cls, recording: Recording, hw: Hardware) -> "Launch":
+    def recorded(cls, recording: Recording, hw: Hardware) -> "TimedLaunch":
         decoded = decode(recording.instructions, hw.geometry)
         sources = recording.sources or [""] * len(decoded)
         return cls(hw, decoded, sources, np.zeros(len(decoded), np.int32), dict(recording.before))

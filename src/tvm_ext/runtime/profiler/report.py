@@ -14,7 +14,7 @@ from tvm_ext.hw import Hardware, HardwareLike, Memory
 from tvm_ext.hw.checker import Finding, Kind, check_recording, sram_use
 from tvm_ext.hw.recording import Recording
 from tvm_ext.runtime.profiler.html_page import render_page
-from tvm_ext.runtime.profiler.launch import Launch
+from tvm_ext.runtime.profiler.launch import TimedLaunch
 from tvm_ext.runtime.profiler.perfetto import trace_events
 from tvm_ext.runtime.profiler.slices import Slice, slices_of
 from tvm_ext.runtime.profiler.table import render_table
@@ -41,7 +41,7 @@ class Profile:
         self,
         name: str,
         hw: Hardware,
-        launches: Sequence[Launch],
+        launches: Sequence[TimedLaunch],
         host_steps: Sequence[str] = (),
         findings: Sequence[Finding] = (),
     ) -> None:
@@ -127,7 +127,7 @@ def profile(subject: Compiled | Program | Recording | PathLike, hw: HardwareLike
             "tvm_ext.load returns, or the path of a captured launch."
         )
     timed = _on_core(program.hw, hw)
-    launches = [Launch.compiled(stream, timed) for stream in program.streams]
+    launches = [TimedLaunch.compiled(stream, timed) for stream in program.streams]
     host_steps = [step.name for step in program.steps if isinstance(step, HostStep)]
     return Profile(
         program.name, timed, launches, host_steps, () if timed == program.hw else _findings(program, timed)
@@ -151,7 +151,7 @@ def _profile_recording(name: str, recording: Recording, hw: HardwareLike | None)
             raise InputError(
                 f"cannot profile {name}, because it would not run on {timed.core.name}. {finding}"
             )
-    return Profile(name, timed, [Launch.recorded(recording, timed)], findings=findings)
+    return Profile(name, timed, [TimedLaunch.recorded(recording, timed)], findings=findings)
 
 
 def _on_core(own: Hardware, other: HardwareLike | None) -> Hardware:

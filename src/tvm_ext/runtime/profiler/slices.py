@@ -8,7 +8,7 @@ from tvm_ext.hw.disassembler import format_instruction
 from tvm_ext.hw.encoding import instructions_of
 from tvm_ext.hw.token_graph import NOBODY
 from tvm_ext.hw.work import operation_name
-from tvm_ext.runtime.profiler.launch import Launch
+from tvm_ext.runtime.profiler.launch import TimedLaunch
 
 
 class Slice(NamedTuple):
@@ -26,7 +26,7 @@ class Slice(NamedTuple):
     """The slices whose tokens it pops."""
 
 
-def slices_of(launches: Sequence[Launch], by_layer: bool) -> Iterator[Slice]:
+def slices_of(launches: Sequence[TimedLaunch], by_layer: bool) -> Iterator[Slice]:
     """Launches follow one another with no gap, each with its own fixed cost first."""
     elapsed, first = 0, 0
     for number, launch in enumerate(launches):

@@ -9,7 +9,7 @@ import numpy as np
 from tvm_ext.hw import Memory, Module, Opcode, work
 from tvm_ext.hw.ranges import Ranges
 from tvm_ext.hw.token_graph import Indices
-from tvm_ext.runtime.profiler.launch import Launch
+from tvm_ext.runtime.profiler.launch import TimedLaunch
 
 _TRAFFIC = (Memory.INP, Memory.WGT, Memory.ACC, Memory.UOP, Memory.OUT)
 _ROWS_AT_ONCE = 1 << 20
@@ -73,7 +73,7 @@ def combine(name: str, usages: Sequence[Usage]) -> Usage:
 class Ledger:
     """What each instruction of one launch costs, so that any set of them can be added up."""
 
-    def __init__(self, launch: Launch) -> None:
+    def __init__(self, launch: TimedLaunch) -> None:
         self._launch, stream = launch, launch.stream
         opcode, memory = stream["opcode"], stream["memory_type"]
         self._element_bytes = work.element_bytes(stream, launch.hw.geometry)

@@ -42,9 +42,8 @@ def finish(formula: Formula, family: str, frame: Frame, terms: Sequence[Term]) -
 
 def _require_no_overwrite(target: Read, terms: Sequence[Term], operands: Iterable[Read]) -> None:
     """Stages are fused, so each tile of the output is stored before the later tiles read their inputs."""
-    sources = (source for term in terms for source in (term.data, term.weights) if source)
-    others = (read for read in operands if read != target)
-    if any(one.buffer is target.buffer for one in (*sources, *others)):
+    reduced = [source.buffer for term in terms for source in (term.data, term.weights) if source]
+    if target.buffer in [*reduced, *(read.buffer for read in operands if read != target)]:
         raise Declined(
             f"it overwrites {target.buffer.name} while other outputs still need it; "
             "write the result to another parameter"
@@ -88,30 +87,25 @@ def _chain(epilogue: Value, terms: list[Term]) -> tuple[Value, list[Term]]:
     def reduces(value: Value) -> bool:
         return any(read.buffer in by_result for read in vx.reads(value))
 
-    def can_start_late(value: Value) -> bool:
-        term = by_result.get(value.buffer) if isinstance(value, Read) else None
-        return (
-            term is not None and term.operator is Operator.ADD and value.dtype == INT32 and uses[value] == 1
-        )
+    def can_start_late(read: Read) -> bool:
+        term = by_result.get(read.buffer)
+        is_plain_sum = term and term.operator is Operator.ADD and isinstance(term.initial, vx.Constant)
+        return bool(is_plain_sum) and read.dtype == INT32 and uses[read] == 1
+
+    def absorb(value: Value) -> Value:
+        """The later sum alone, if it can start from the other side of an addition."""
+        if isinstance(value, vx.Binary) and value.operator is Operator.ADD:
+            for last, earlier in ((value.right, value.left), (value.left, value.right)):
+                if isinstance(last, Read) and can_start_late(last) and reduces(earlier) and earlier != last:
+                    term = by_result[last.buffer]
+                    start = vx.binary(Operator.ADD, earlier, term.initial)
+                    by_result[last.buffer] = replace(term, initial=start)
+                    return last
+        return value
 
     def visit(value: Value) -> Value:
         if value not in chained:
-            chained[value] = value if isinstance(value, vx.Where) else vx.rebuild(value, visit)
-            if isinstance(node := chained[value], vx.Binary) and node.operator is Operator.ADD:
-                for last, earlier in ((node.right, node.left), (node.left, node.right)):
-                    if (
-                        isinstance(last, Read)
-                        and can_start_late(last)
-                        and reduces(earlier)
-                        and earlier != last
-                    ):
-                        term = by_result[last.buffer]
-                        if isinstance(term.initial, vx.Constant):
-                            by_result[last.buffer] = replace(
-                                term, initial=vx.binary(Operator.ADD, earlier, term.initial)
-                            )
-                            chained[value] = last
-                            break
+            chained[value] = value if isinstance(value, vx.Where) else absorb(vx.rebuild(value, visit))
         return chained[value]
 
     epilogue = visit(epilogue)

@@ -21,7 +21,7 @@ def resident_frame(formula: Formula) -> Frame | None:
 
 
 def image_frame(formula: Formula, data: Read, channels: tuple[Var, ...]) -> Frame:
-    """Outputs that slide over the data are rows and columns; if too few, the last others help out."""
+    """Outputs that slide over the data are rows and columns; if too few, the last of the others join them."""
     others = [var for var in formula.variables if var not in channels and var.extent > 1]
     sliding = {
         var for d, index in enumerate(data.indices) if not is_plain(data, d) for var in index.variables()
@@ -33,9 +33,9 @@ def image_frame(formula: Formula, data: Read, channels: tuple[Var, ...]) -> Fram
         not is_plain(data, d) and not index.variables() & set(formula.variables)
         for d, index in enumerate(data.indices)
     )
-    helpers = [var for var in others if var not in image and var is not formula.variables[0]]
-    while helpers and len(image) + still < 2:
-        image.append(helpers.pop())
+    spare = [var for var in others if var not in image and var is not formula.variables[0]]
+    while spare and len(image) + still < 2:
+        image.append(spare.pop())
     image.sort(key=others.index)
     batch = tuple(var for var in others if var not in image)
     return Frame((), batch, channels, tuple(image[:1]), tuple(image[1:]))

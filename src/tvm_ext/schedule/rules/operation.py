@@ -107,6 +107,8 @@ class Operand(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Operation:
+    """`output` is `epilogue`, a function of the results of `terms` and of `operands`, at each point."""
+
     name: str
     family: str
     parameters: tuple[Buffer, ...]
@@ -116,3 +118,8 @@ class Operation:
     terms: tuple[Term, ...]
     epilogue: Value
     operands: Mapping[Read, Operand]
+
+    @cached_property
+    def pinned(self) -> frozenset[Buffer]:
+        """The buffers whose layout cannot follow the tiles, because something else uses them too."""
+        return self.resident | {self.output.buffer, *(one.source.buffer for one in self.operands.values())}

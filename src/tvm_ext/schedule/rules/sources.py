@@ -27,9 +27,8 @@ def free_dimension(read: Read, dimension: int | None) -> tuple[Read, tuple[Var, 
     if dimension is None:
         return read, ()
     var = Var("position", read.buffer.shape[dimension])
-    return Read(read.buffer, (*read.indices[:dimension], Index.of(var), *read.indices[dimension + 1 :])), (
-        var,
-    )
+    indices = (*read.indices[:dimension], Index.of(var), *read.indices[dimension + 1 :])
+    return Read(read.buffer, indices), (var,)
 
 
 def _strided(buffer: Buffer, flat: Index, variables: Sequence[Var]) -> Layout:
@@ -42,10 +41,8 @@ def _strided(buffer: Buffer, flat: Index, variables: Sequence[Var]) -> Layout:
             axes.append((var.extent, stride))
     stored = sorted(axes, key=lambda axis: -axis[1])
     extents = tuple(extent for extent, _ in stored)
-    if math.prod(extents) != buffer.size or tuple(stride for _, stride in stored) != row_major_strides(
-        extents
-    ):
-        return (
-            Gather(tuple(extent for extent, _ in axes), tuple(stride for _, stride in axes), flat.constant),
-        )
+    is_dense = tuple(stride for _, stride in stored) == row_major_strides(extents)
+    if not is_dense or math.prod(extents) != buffer.size:
+        shape, strides = tuple(extent for extent, _ in axes), tuple(stride for _, stride in axes)
+        return (Gather(shape, strides, flat.constant),)
     return () if len(axes) < 2 else (Reshape(extents), Transpose(tuple(map(stored.index, axes))))

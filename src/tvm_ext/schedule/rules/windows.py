@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -102,9 +103,8 @@ def _undivided(index: Index) -> tuple[Index, int]:
         else:
             parts.append((Index(0, {atom: weight}), 1))
     common = math.lcm(*(divisor for _, divisor in parts))
-    return ix.weighted_sum(
-        ((part, common // divisor) for part, divisor in parts), index.constant * common
-    ), common
+    weighted = ((part, common // divisor) for part, divisor in parts)
+    return ix.weighted_sum(weighted, index.constant * common), common
 
 
 def _evaluate(index: Index, values: Mapping[Var, Any]) -> Any:
@@ -127,11 +127,7 @@ def _evaluate(index: Index, values: Mapping[Var, Any]) -> Any:
 def _holds(condition: Condition, values: Mapping[Var, Any]) -> Any:
     if isinstance(condition, ix.NonNegative):
         return _evaluate(condition.index, values) >= 0
-    result: Any = np.bool_(isinstance(condition, ix.AllOf))
-    for part in condition.parts:
-        result = (
-            result & _holds(part, values)
-            if isinstance(condition, ix.AllOf)
-            else result | _holds(part, values)
-        )
-    return result
+    parts = (_holds(part, values) for part in condition.parts)
+    if isinstance(condition, ix.AllOf):
+        return reduce(np.logical_and, parts, np.True_)
+    return reduce(np.logical_or, parts, np.False_)

@@ -7,6 +7,9 @@ from tvm_ext.codegen.ir.indices import row_major_strides
 from tvm_ext.runtime.layout import Gather, Layout, Pad, Rebias, Reshape, Step, Transpose
 from tvm_ext.schedule.rules.operation import Source
 
+IMAGE = ("stack", "batch", "channel", "row", "column")
+KERNEL = ("stack", "group", "channel", "input", "kernel_row", "kernel_column")
+
 
 class Arrangement:
     """An array on its way to the device. Each method adds the steps that it needs, and no others."""
@@ -86,7 +89,3 @@ class Arrangement:
         if isinstance(step, Reshape) and self._steps and isinstance(self._steps[-1], Reshape):
             self._steps.pop()
         self._steps.append(step)
-
-
-IMAGE = ("stack", "batch", "channel", "row", "column")
-KERNEL = ("stack", "group", "channel", "input", "kernel_row", "kernel_column")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tvm_ext.codegen.ir import values as vx
-from tvm_ext.codegen.ir.values import INT8, Buffer, Operator, Read
+from tvm_ext.codegen.ir.values import INT8, Operator, Read
 from tvm_ext.hw import Hardware, Memory
 from tvm_ext.schedule.rules.operation import Operand, Operation, Term, Window
 
@@ -65,16 +65,7 @@ class Blocked:
         return "row" if self.extents["row"] > 1 else "batch"
 
     @cached_property
-    def pinned(self) -> frozenset[Buffer]:
-        """The buffers whose layout cannot follow the tiles, because something else uses them too."""
-        operation = self.operation
-        return operation.resident | {
-            operation.output.buffer,
-            *(o.source.buffer for o in operation.operands.values()),
-        }
-
-    @cached_property
-    def parameters(self) -> dict[Read, Operand]:
+    def shared_operands(self) -> dict[Read, Operand]:
         """The epilogue's operands that serve many outputs, such as biases, and so are staged in ACC."""
         _, _, _, rows, columns = output = self.operation.output.shape
 
@@ -85,17 +76,17 @@ class Blocked:
 
         return {read: operand for read, operand in self.operation.operands.items() if is_shared(operand)}
 
-    def parameter_entries(self, channel_blocks: int) -> int:
-        """The ACC entries that the parameters take for so many blocks of channels."""
-        shapes = [operand.source.shape for operand in self.parameters.values()]
+    def shared_entries(self, channel_blocks: int) -> int:
+        """The ACC entries that the shared operands take for so many blocks of channels."""
+        shapes = [operand.source.shape for operand in self.shared_operands.values()]
         return sum(
             math.prod(shape[3:]) * (channel_blocks if max(shape[0], shape[2]) > 1 else 1) for shape in shapes
         )
 
     @cached_property
-    def keeps_parameters(self) -> bool:
-        """Whether they are few enough to be loaded once, at the start."""
-        return self.parameter_entries(self.channel_blocks) <= self.hw.geometry.depth(Memory.ACC) // 10
+    def keeps_shared(self) -> bool:
+        """Whether the shared operands are few enough to be loaded once, at the start."""
+        return self.shared_entries(self.channel_blocks) <= self.hw.geometry.depth(Memory.ACC) // 10
 
     def blocks(self, channels: int) -> int:
         return ceil_div(channels, self.hw.geometry.block)
@@ -106,7 +97,7 @@ class Blocked:
 
     def data_order(self, term: Term) -> tuple[str, ...]:
         """The dimensions of a tile of data, as they lie in DRAM."""
-        if term.data.buffer not in self.pinned:
+        if term.data.buffer not in self.operation.pinned:
             return "batch", "row", "group", "input", "column"
         return (*self.output_order[:2], "input", "row", "column")
 

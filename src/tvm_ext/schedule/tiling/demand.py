@@ -101,7 +101,7 @@ class Demand:
         grid, blocked = self._grid, self._grid.blocked
         mean, largest = size | {"batch": grid.mean["batch"]}, dict(size)
         whole = size | {"batch": blocked.extents["batch"], "row": term.rows.size, "column": term.columns.size}
-        if term.data.buffer in blocked.pinned:
+        if term.data.buffer in blocked.operation.pinned:
             whole |= {"group": blocked.extents["group"], "input": blocked.reduced_extents(term)["input"]}
         for name, window, step in (("row", term.rows, blocked.row_step(term)), ("column", term.columns, 1)):
             mean[name], largest[name] = self._stretch(term, window, name, size[f"kernel_{name}"], step)
@@ -151,14 +151,9 @@ class Demand:
         windows = {"row": term.rows, "column": term.columns}
         rows, columns = (size[name] / window.upsample for name, window in windows.items())
         # Skipping padding gives the border its own loop counts, and so its own instructions.
+        borders = {name: w.taps // 2 / w.upsample * w.is_padded for name, w in windows.items()}
         row_kinds, column_kinds = (
-            1
-            + window.taps
-            // 2
-            / window.upsample
-            * window.is_padded
-            * np.minimum(2 / self._grid.count[name], 1)
-            for name, window in windows.items()
+            1 + width * np.minimum(2 / self._grid.count[name], 1) for name, width in borders.items()
         )
         return [
             (row_kinds * column_kinds, channels * taps),

@@ -59,7 +59,7 @@ def estimate(blocked: Blocked, prices: Prices, tilings: Tiling) -> Estimate:
     # A second accumulator tile lets the store overlap; further byte planes wait for each other anyway.
     waits = prices.epilogue.stores - (acc_need + grid.largest <= acc_depth)
     finish = sum(stage.compute * grid.vectors + stage.compute_overhead for stage in stages)
-    finish = finish + waits * store + _parameter_cycles(grid)
+    finish = finish + waits * store + _shared_cycles(grid)
     direct_loads = sum(stage.load * grid.vectors + stage.load_overhead for stage in stages)
     cycles, loads = overlap(grid, demand, finish, direct_loads)
     stores = grid.tiles * store * prices.epilogue.stores
@@ -71,12 +71,12 @@ def estimate(blocked: Blocked, prices: Prices, tilings: Tiling) -> Estimate:
 
 def _acc_need(grid: Grid, demand: Demand, prices: Prices) -> Figures:
     blocked, size = grid.blocked, grid.size
-    blocks = blocked.channel_blocks if blocked.keeps_parameters else size["group"] * size["channel"]
+    blocks = blocked.channel_blocks if blocked.keeps_shared else size["group"] * size["channel"]
     constants = sum(stage.constants for stage in (prices.epilogue, *prices.initials))
     is_small = grid.largest < grid.geometry.depth(Memory.ACC) // 2
     spare = SPARE_ENTRIES * len(blocked.operation.terms) * is_small
     tiles = _live_tiles(blocked, prices) * grid.largest
-    return tiles + demand.acc_entries + blocked.parameter_entries(blocks) + constants + spare
+    return tiles + demand.acc_entries + blocked.shared_entries(blocks) + constants + spare
 
 
 def _live_tiles(blocked: Blocked, prices: Prices) -> int:
@@ -95,10 +95,10 @@ def _live_tiles(blocked: Blocked, prices: Prices) -> int:
     return tiles
 
 
-def _parameter_cycles(grid: Grid) -> Figures:
+def _shared_cycles(grid: Grid) -> Figures:
     blocked = grid.blocked
-    if blocked.keeps_parameters:
+    if blocked.keeps_shared:
         return 0
-    entries = blocked.parameter_entries(grid.size["group"] * grid.size["channel"])
-    cycles = grid.load_cycles(entries, Memory.ACC, len(blocked.parameters), len(blocked.parameters))
+    entries = blocked.shared_entries(grid.size["group"] * grid.size["channel"])
+    cycles = grid.load_cycles(entries, Memory.ACC, len(blocked.shared_operands), len(blocked.shared_operands))
     return cycles / np.where(grid.tiling.channels_outside, grid.row_tiles, 1)

@@ -49,14 +49,9 @@ def fold(operation: Operation, folds: Folds) -> Operation:
 
 
 def _can_fold(term: Term, operation: Operation) -> bool:
-    pinned = {
-        operation.output.buffer,
-        *operation.resident,
-        *(o.source.buffer for o in operation.operands.values()),
-    }
     plain = all(window.upsample == 1 and window.dilation > 0 for window in (term.rows, term.columns))
     offsets = term.data_offset or term.weight_offset
-    return term.weights is not None and plain and not offsets and term.data.buffer not in pinned
+    return term.weights is not None and plain and not offsets and term.data.buffer not in operation.pinned
 
 
 def _step(window: Window, fold: int) -> int:

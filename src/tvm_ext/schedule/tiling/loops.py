@@ -12,7 +12,7 @@ from tvm_ext.schedule.tiling.choices import ROW_DIMENSIONS, Tiling
 from tvm_ext.schedule.tiling.operands import Operands
 from tvm_ext.schedule.tiling.output_tile import OutputTile, on_chip
 from tvm_ext.schedule.tiling.packing import Packed
-from tvm_ext.schedule.tiling.reduction import Reduction
+from tvm_ext.schedule.tiling.reduction import ReductionLoops
 
 
 class Written(NamedTuple):
@@ -31,24 +31,24 @@ def write_loops(blocked: Blocked, tiling: Tiling) -> Written:
 
 def _body(tile: OutputTile) -> tuple[Statement, ...]:
     operands = Operands(tile)
-    loads = [line for item in tile.blocked.parameters.items() for line in operands.load_parameter(*item)]
+    loads = [line for item in tile.blocked.shared_operands.items() for line in operands.load_shared(*item)]
     work = [*_reductions(tile, operands), *_epilogue(tile, operands)]
     groups, channels, rows = tile.tiles("group"), tile.tiles("channel"), tile.tiles(*ROW_DIMENSIONS)
-    before, each = (loads, []) if tile.blocked.keeps_parameters else ([], loads)
+    before, each = (loads, []) if tile.blocked.keeps_shared else ([], loads)
     if tile.tiling.channels_outside:
         return (*before, *nest([*groups, *channels], *each, *nest(rows, *work)))
     return (*before, *nest([*groups, *rows, *channels], *each, *work))
 
 
 def _reductions(tile: OutputTile, operands: Operands) -> Iterator[Statement]:
-    reductions: list[Reduction] = []
+    reductions: list[ReductionLoops] = []
     for number, term in enumerate(tile.blocked.operation.terms):
         name = f"sum{number + 1}" if number else "sum"
         total = on_chip(name, Memory.ACC, term.result.dtype, tile.inner)
         yield from nest(
             tile.inner, Assign(f"{name}_init", total, operands.restate(term.initial), tile.exists)
         )
-        reductions.append(Reduction(tile, term, total, reductions))
+        reductions.append(ReductionLoops(tile, term, total, reductions))
         yield from reductions[-1].body()
         operands.staged[Read(term.result, ())] = total
 

@@ -25,9 +25,8 @@ class Operands:
             "row": operand.row.substitute(self._position),
             "column": operand.column.substitute(self._position),
         }
-        return self._tile.packer.image(
-            operand.source, broadcast=True, rebias=rebias
-        ), self._tile.image_point | image
+        packed = self._tile.packer.image(operand.source, broadcast=True, rebias=rebias)
+        return packed, self._tile.image_point | image
 
     @property
     def _position(self) -> dict[Var, Index]:
@@ -38,7 +37,7 @@ class Operands:
             for var in axis
         }
 
-    def load_parameter(self, read: Read, operand: Operand) -> tuple[Statement, ...]:
+    def load_shared(self, read: Read, operand: Operand) -> tuple[Statement, ...]:
         packed, point = self._operand(operand)
         sizes = dict(zip(packed.dimensions, packed.buffer.shape, strict=True))
         variables = {name: Var(name, size) for name, size in sizes.items()}
@@ -49,7 +48,7 @@ class Operands:
         self.staged[read] = copy.at(point)
         loops = list(variables.values())
         condition: Condition = TRUE
-        if not self._tile.blocked.keeps_parameters:
+        if not self._tile.blocked.keeps_shared:
             everywhere |= {name: point[name] for name in ("stack", "channel")}
             loops = [self._tile.axes["group"].inner, self._tile.axes["channel"].inner, *loops[3:]]
             limits = (ix.below(point[name], sizes[name]) for name in ("stack", "channel") if sizes[name] > 1)

@@ -35,18 +35,17 @@ class OutputTile:
         self.point = {name: axis.position for name, axis in self.axes.items()}
         self.point |= {name: Index.of(var) for name, var in self.lanes.items()}
         self.image_point = self.point | self.channel_point(
-            self.point["group"], self.point["channel"], "channel"
+            self.point["group"], self.point["channel"], blocked.extents["channel"]
         )
         blocks = blocked.blocks(blocked.operation.output.shape[2])
         in_range = (axis.exists for axis in self.axes.values())
         self.exists = ix.all_of([*in_range, ix.below(self.image_point["channel"], blocks)])
 
-    def channel_point(self, group: Index, block: Index, per_group: str | int) -> dict[str, Index]:
+    def channel_point(self, group: Index, block: Index, per_group: int) -> dict[str, Index]:
         """Where a group's block lies in a tensor with the standard layout."""
         if self.blocked.is_stacked:
             return {"stack": group, "channel": block}
-        width = self.blocked.extents[per_group] if isinstance(per_group, str) else per_group
-        return {"stack": Index(), "channel": group * width + block}
+        return {"stack": Index(), "channel": group * per_group + block}
 
     def tiles(self, *names: str) -> list[Var]:
         return [self.axes[name].tile for name in names]

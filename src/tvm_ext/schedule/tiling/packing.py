@@ -16,6 +16,7 @@ from tvm_ext.schedule.tiling.choices import Tiling
 
 IMAGE_LANES = ("batch_lane", "lane")
 KERNEL_LANES = ("lane", "input_lane")
+WEIGHT_ORDER = ("channel", "group", "input", "kernel_row", "kernel_column")
 
 
 class Packed(NamedTuple):
@@ -56,7 +57,7 @@ class Packer:
     def data(self, term: Term) -> Packed:
         """Unless it is pinned, each tile's channels lie together, so that a tile loads in one burst."""
         rebias = term.weights is not None
-        if term.data.buffer in self._blocked.pinned:
+        if term.data.buffer in self._blocked.operation.pinned:
             return self.image(term.data, rebias=rebias)
         array = _image(term.data, self._geometry)
         if rebias:
@@ -111,9 +112,6 @@ class Packer:
         return (
             in_order and fills_lanes and plain and (1, stack * batch, *rest) == _as_image(source.buffer.shape)
         )
-
-
-WEIGHT_ORDER = ("channel", "group", "input", "kernel_row", "kernel_column")
 
 
 def _as_image(shape: tuple[int, ...]) -> tuple[int, ...]:

@@ -1,4 +1,4 @@
-"""What an element-wise expression costs for each vector, found by lowering it for a few."""
+"""What an element-wise expression costs for each vector, found by lowering it for a few of them."""
 
 from collections import Counter
 from dataclasses import replace
@@ -34,7 +34,7 @@ class Price(NamedTuple):
 
 def price(value: Value, blocked: Blocked, stored: bool = False) -> Price:
     """The cost of one of the operation's expressions. Its result stays in ACC unless it is `stored`."""
-    hw, shared, output = blocked.hw, blocked.parameters, blocked.operation.output.buffer
+    hw, shared, output = blocked.hw, blocked.shared_operands, blocked.operation.output.buffer
     computed = [term.result for term in blocked.operation.terms]
     element, lane = Var("element", _VECTORS), Var("lane", hw.geometry.lanes(Memory.ACC))
     everywhere = (Index.of(element), Index.of(lane))

@@ -17,10 +17,12 @@ from tvm_ext.schedule.tiling.output_tile import OutputTile, on_chip
 from tvm_ext.schedule.tiling.packing import KERNEL_LANES, WEIGHT_ORDER
 
 
-class Reduction:
+class ReductionLoops:
     """The loops of one term: for each chunk of its inputs, the loads and then the steps."""
 
-    def __init__(self, outputs: OutputTile, term: Term, total: Read, earlier: Sequence["Reduction"]) -> None:
+    def __init__(
+        self, outputs: OutputTile, term: Term, total: Read, earlier: Sequence["ReductionLoops"]
+    ) -> None:
         self._earlier = tuple(earlier)
         self._outputs, self._term, self._total = outputs, term, total
         blocked, tiling = outputs.blocked, outputs.tiling
@@ -100,9 +102,8 @@ class Reduction:
             *(axes[name].inner for name in WEIGHT_ORDER),
             *(outputs.lanes[name] for name in KERNEL_LANES),
         ]
-        tile = on_chip(
-            "weight_tile", Memory.WGT, INT8, [*outputs.tiles("channel"), *self._tiles][: 4 * keep] + loops
-        )
+        held = [*outputs.tiles("channel"), *self._tiles] if keep else []
+        tile = on_chip("weight_tile", Memory.WGT, INT8, [*held, *loops])
         point = (
             outputs.point | {name: axis.position for name, axis in self._chunks.items()} | self._tile_major()
         )
@@ -136,7 +137,7 @@ class Reduction:
         point = outputs.point | {name: axis.position for name, axis in self._image.items()}
         point["lane"] = outputs.point[lane]
         needed = [axes["batch"].exists, *(axis.needed for axis in self._image.values())]
-        if term.data.buffer in outputs.blocked.pinned:
+        if term.data.buffer in outputs.blocked.operation.pinned:
             point |= self._standard
             needed += [axes["group"].exists, axes["input"].exists, self._input_exists]
         else:

@@ -12,7 +12,7 @@ from tvm_ext.codegen.lowering.unroll import MOST_RUNS
 from tvm_ext.hw import Hardware, Memory
 from tvm_ext.schedule.rules.operation import Operation
 from tvm_ext.schedule.tiling.blocks import Blocked, ceil_div, shares_data
-from tvm_ext.schedule.tiling.choices import ROW_DIMENSIONS, Tiling
+from tvm_ext.schedule.tiling.choices import OUTPUT_DIMENSIONS, REDUCED_DIMENSIONS, ROW_DIMENSIONS, Tiling
 from tvm_ext.schedule.tiling.estimate import Estimate, Prices, estimate
 from tvm_ext.schedule.tiling.folding import Folds, fold, fold_options
 from tvm_ext.schedule.tiling.zero_points import fold_zero_points
@@ -22,13 +22,16 @@ Table = npt.NDArray[np.int64]
 
 _DEPTHS = (2, 4, 8)
 _FLAGS = ("channels_outside", "keep_data", "keep_weights")
-_SHAPES_KEPT = 300
+_FOLDS = ("fold_rows", "fold_columns")
+_USUAL_GROWTH = 1.15
+_SHAPES_REFINED = 300
+"""At the usual growth. A finer space refines more."""
 
 
 class Space:
     """`growth` is the least ratio between neighbouring tile sizes: nearer to 1 gives a larger space."""
 
-    def __init__(self, operation: Operation, hw: Hardware, growth: float = 1.15) -> None:
+    def __init__(self, operation: Operation, hw: Hardware, growth: float = _USUAL_GROWTH) -> None:
         operation = fold_zero_points(operation, hw.geometry.block)
         folds = fold_options(operation, hw.geometry.block)
         self._blocked = {one: Blocked(fold(operation, one), hw) for one in folds}
@@ -54,11 +57,8 @@ class Space:
 
     def allows(self, tiling: Tiling) -> bool:
         """Whether any tiling, also one that is not listed, is well formed and fits."""
-        if (
-            (tiling.fold_rows, tiling.fold_columns) not in self._blocked
-            or min(tiling[:8]) < 1
-            or tiling.depth < 1
-        ):
+        smallest = min(tiling.depth, *map(tiling.size, (*OUTPUT_DIMENSIONS, *REDUCED_DIMENSIONS)))
+        if smallest < 1 or (tiling.fold_rows, tiling.fold_columns) not in self._blocked:
             return False
         blocked = self.blocked(tiling)
         well_formed = (
@@ -71,7 +71,7 @@ class Space:
     def estimate(self, table: Table) -> Estimate:
         columns = [np.zeros(len(table), bool), *(np.zeros(len(table)) for _ in Estimate._fields[1:])]
         for folds, blocked in self._blocked.items():
-            rows = np.flatnonzero((table[:, -2:] == folds).all(axis=1))
+            rows = np.flatnonzero((table[:, _positions(*_FOLDS)] == folds).all(axis=1))
             for column, values in zip(
                 columns, estimate(blocked, self._prices, _columns(table[rows])), strict=True
             ):
@@ -82,11 +82,16 @@ class Space:
         """Every shape of tile in each order of loops, and then the finer choices for the best of those."""
         blocked = self._blocked[folds]
         table = _with_orders(blocked, _shapes(blocked, growth))
-        table[:, -2:] = folds
+        table[:, _positions(*_FOLDS)] = folds
         figures = self.estimate(table)
         table, cycles = table[figures.fits], figures.cycles[figures.fits]
-        best = table[np.argsort(cycles, kind="stable")[: round(_SHAPES_KEPT * 0.15 / (growth - 1))]]
+        count = round(_SHAPES_REFINED * (_USUAL_GROWTH - 1) / (growth - 1))
+        best = table[np.argsort(cycles, kind="stable")[:count]]
         return np.concatenate([table, *_refinements(blocked, best)])
+
+
+def _positions(*fields: str) -> list[int]:
+    return [Tiling._fields.index(field) for field in fields]
 
 
 def _columns(table: Table) -> Tiling:
@@ -143,7 +148,8 @@ def _shapes(blocked: Blocked, growth: float) -> Table:
     chunks = [chunk for chunk in chunks if not few_taps or chunk[1:] == tuple(longest[1:])]
     outputs = [(*c, *r) for c, r in itertools.product(channels, rows) if math.prod(c) * math.prod(r) <= limit]
     table = np.tile(np.array(Tiling(), np.int64), (len(outputs) * len(chunks), 1))
-    table[:, :5], table[:, 5:8] = np.repeat(outputs, len(chunks), axis=0), np.tile(chunks, (len(outputs), 1))
+    table[:, _positions(*OUTPUT_DIMENSIONS)] = np.repeat(outputs, len(chunks), axis=0)
+    table[:, _positions(*REDUCED_DIMENSIONS)] = np.tile(chunks, (len(outputs), 1))
     return table
 
 
@@ -158,20 +164,18 @@ def _with_orders(blocked: Blocked, shapes: Table) -> Table:
         matters &= (outside | (several_rows & reuses_data)) & (reuses_data | (not keep_data))
         matters &= several_rows | (not keep_weights)
         tables.append(shapes[matters])
-        tables[-1][:, 8:11] = outside, keep_data, keep_weights
+        tables[-1][:, _positions(*_FLAGS)] = outside, keep_data, keep_weights
     return np.concatenate(tables)
 
 
 def _refinements(blocked: Blocked, table: Table) -> Iterator[Table]:
-    size, extent = (
-        table[:, Tiling._fields.index(blocked.lead_dimension)],
-        blocked.extents[blocked.lead_dimension],
-    )
+    size_at, depth_at, lead_at = _positions(blocked.lead_dimension, "depth", "lead")
+    size, extent = table[:, size_at], blocked.extents[blocked.lead_dimension]
     upsample = math.lcm(*(term.rows.upsample for term in blocked.operation.terms))
     for depth, lead in itertools.product(_DEPTHS, (0 * size, size // 2, size * 3 // 4)):
         refined = table.copy()
-        refined[:, Tiling._fields.index("depth")] = depth
-        refined[:, Tiling._fields.index("lead")] = lead = lead // upsample * upsample
+        refined[:, depth_at] = depth
+        refined[:, lead_at] = lead = lead // upsample * upsample
         if lead.any():
             yield refined[(lead > 0) & (size < extent)]
         elif depth != Tiling().depth:
