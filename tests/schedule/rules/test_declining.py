@@ -91,3 +91,11 @@ def test_an_output_that_overwrites_its_neighbours():
 def test_an_output_may_overwrite_its_own_old_value():
     x, y = (te.placeholder((1, 16, 90, 90), "int8", name) for name in "xy")
     build_and_compare(write_function(overwriting(x, topi.maximum(x, y), y)))
+
+
+def test_a_misspelt_scope_is_not_taken_for_an_unscheduled_function():
+    x = te.placeholder((4, 16), "int32", "x")
+    schedule = tvm_ext.Schedule(te.create_prim_func([x, te.compute(x.shape, lambda i, j: x[i, j] + 1, "y")]))
+    schedule.cache_write("y", 0, "local.acc")
+    with pytest.raises(tvm_ext.Error, match=r"is in local\.acc, which VTA lacks\. Use .*local\.acc_buffer"):
+        tvm_ext.build(schedule)

@@ -54,7 +54,9 @@ class Expressions:
             if len(node.strides):
                 raise Refusal(f"buffer {node.name} has explicit strides. Declare it as a compact array.")
             dtype = _int_type(node.dtype, f"buffer {node.name}")
-            memory = SCOPES.get(node.scope())
+            memory = SCOPES.get(scope := node.scope())
+            if memory is None and scope.startswith("local."):
+                raise Refusal(f"buffer {node.name} is in {scope}, which VTA lacks. Use {', '.join(SCOPES)}.")
             self.buffers[node] = Buffer(node.name, static_shape(node), dtype, memory, self._bounds.get(node))
         return self.buffers[node]
 
