@@ -30,7 +30,7 @@ from tvm_ext.runtime.verify import check_program
 
 
 @dataclass(frozen=True, eq=False)
-class Workload:
+class DistinctLayer:
     """One distinct layer of a model, as the schedule rules get it."""
 
     name: str
@@ -66,13 +66,13 @@ class Compilation:
         self._rewrite = IntegerRewrite(self.source.module, lowering, progress)
         self._outcomes: Outcomes = {}
 
-    def workloads(self) -> list[Workload]:
+    def workloads(self) -> list[DistinctLayer]:
         """The distinct layers, in order of first use."""
         groups: dict[object, list[Any]] = {}
         for site in find_sites(Graph(passes.FuseIntegerOps()(self._rewrite.finish()))):
             groups.setdefault((StructuralKey(site.function), site.resident), []).append(site)
         return [
-            Workload(
+            DistinctLayer(
                 self.source.layer_name(sites[0].note.tensor), sites[0].function, sites[0].resident, len(sites)
             )
             for sites in groups.values()

@@ -72,6 +72,7 @@ class Model:
         return self._kernel.cycles
 
     def report(self) -> Report:
+        """Where each layer runs, why, and what it costs. Print it, or take `to_dict()`."""
         return Report(self._kernel, self._parts.layers, needs_tvm=self._parts.host_module is not None)
 
     def save(self, path: PathLike) -> None:
