@@ -22,7 +22,7 @@ from tvm_ext.schedule.fingerprint import fingerprint
 from tvm_ext.schedule.records import Choices, Record, UnusableRecordError, tiling_of
 from tvm_ext.schedule.rules import recognise
 from tvm_ext.schedule.rules.operation import Declined
-from tvm_ext.schedule.tiling.choices import Tiling
+from tvm_ext.schedule.tiling.choices import OUTPUT_DIMENSIONS, Tiling
 from tvm_ext.schedule.tiling.loops import write_loops
 from tvm_ext.schedule.tiling.space import Space
 
@@ -111,8 +111,8 @@ class Scheduler:
             if len(shapes) == _MOST_TIMED or operations > _OPERATIONS_TIMED or cycles > 1.1 * best:
                 return
             tiling = self.space[index]
-            if tiling[:5] not in shapes:
-                shapes.add(tiling[:5])
+            if (shape := tuple(map(tiling.size, OUTPUT_DIMENSIONS))) not in shapes:
+                shapes.add(shape)
                 operations += self.space.estimates.operations[index]
                 yield tiling
 
@@ -136,4 +136,4 @@ def estimate_cycles(func: Any, hw: Hardware, *, resident: Collection[int] = ()) 
         write_loops(scheduler.space.blocked(scheduler.space[0]), scheduler.space[0])
     except Declined as reason:
         raise CompileError(f"no rule can schedule {scheduler.operation.name}: {reason}.") from None
-    return round(scheduler.space.estimates.cycles[0])
+    return round(float(scheduler.space.estimates.cycles[0]))

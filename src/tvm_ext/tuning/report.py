@@ -27,6 +27,8 @@ class Status(NamedTuple):
 
 @dataclass(frozen=True)
 class LayerResult:
+    """One function, or one distinct layer of a model. Cycles are for one use of it."""
+
     name: str
     uses: int
     untuned_cycles: int | None
@@ -66,10 +68,12 @@ class TuningReport:
 
     @property
     def bound_cycles(self) -> int:
+        """The same arithmetic with each operand read once and perfect overlap, by the timing model."""
         return sum(layer.uses * (layer.bound_cycles or 0) for layer in self.layers)
 
     @property
     def trials(self) -> int:
+        """Those of earlier jobs in the database count too."""
         return sum(len(layer.history) for layer in self.layers)
 
     def plot(self, path: PathLike) -> None:
@@ -82,6 +86,7 @@ class TuningReport:
         save_convergence(path, f"{self.hardware}, {self._basis}", curves)
 
     def to_dict(self) -> dict[str, Any]:
+        """Every figure as plain data, ready for JSON."""
         totals = {n: getattr(self, n) for n in ("trials", "untuned_cycles", "tuned_cycles", "bound_cycles")}
         layers = [asdict(layer) | {"tuned_cycles": layer.tuned_cycles} for layer in self.layers]
         return {"format_version": _FORMAT_VERSION, **asdict(self), **totals, "layers": layers}
