@@ -10,7 +10,7 @@ import onnxruntime
 from PIL import Image
 
 from benchmarks.reference import reference_folder
-from tvm_ext.runtime.pictures import Preprocessing
+from tvm_ext.runtime.models.pictures import Preprocessing
 
 _ARCHIVES = {"imagenet": "imagenet_500.zip", "cifar10": "cifar10_1000.zip"}
 

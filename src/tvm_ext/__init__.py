@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from tvm_ext.runtime.command_queue import CommandQueue
     from tvm_ext.runtime.devices import open_device
     from tvm_ext.runtime.kernel import Kernel
-    from tvm_ext.runtime.model import Model
+    from tvm_ext.runtime.models.model import Model
+    from tvm_ext.runtime.models.pictures import Preprocessing
     from tvm_ext.runtime.profiler import profile
     from tvm_ext.schedule import Schedule
 
@@ -23,6 +24,7 @@ __all__ = [
     "Hardware",
     "Kernel",
     "Model",
+    "Preprocessing",
     "Schedule",
     "blas",
     "build",
@@ -42,7 +44,8 @@ _HOMES = {
     "CommandQueue": "runtime.command_queue",
     "Hardware": "hw",
     "Kernel": "runtime.kernel",
-    "Model": "runtime.model",
+    "Model": "runtime.models.model",
+    "Preprocessing": "runtime.models.pictures",
     "Schedule": "schedule",
     "build": "api",
     "capture": "runtime.capturing",

@@ -8,9 +8,9 @@ from tvm_ext.files import PathLike
 from tvm_ext.hw import Hardware, HardwareLike
 from tvm_ext.runtime.devices import DeviceLike
 from tvm_ext.runtime.kernel import Kernel
-from tvm_ext.runtime.model import Model
-from tvm_ext.runtime.model_file import read_model
-from tvm_ext.runtime.pictures import Preprocessing
+from tvm_ext.runtime.models.model import Model
+from tvm_ext.runtime.models.model_file import read_model
+from tvm_ext.runtime.models.pictures import Preprocessing
 from tvm_ext.runtime.verify import check_program
 
 if TYPE_CHECKING:

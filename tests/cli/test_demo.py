@@ -9,7 +9,7 @@ from PIL import Image
 from tests.model.networks import classifier
 from tvm_ext.cli import demo_network
 from tvm_ext.model.frontends.demo import Demo
-from tvm_ext.runtime.model import Model
+from tvm_ext.runtime.models.model import Model
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ from tvm_ext.cli.models import showing_progress
 from tvm_ext.cli.outputs import show_predictions
 from tvm_ext.errors import InputError, InstallError
 from tvm_ext.model.frontends.demo import NETWORKS, fetch_demo
-from tvm_ext.runtime.inputs import read_samples
-from tvm_ext.runtime.labels import top_k
+from tvm_ext.runtime.models.inputs import read_samples
+from tvm_ext.runtime.models.labels import top_k
 
 _CLASSES_SHOWN = 5
 

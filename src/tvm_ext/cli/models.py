@@ -11,9 +11,9 @@ import typer
 
 from tvm_ext import api
 from tvm_ext.errors import InputError
-from tvm_ext.runtime.model import Model
-from tvm_ext.runtime.model_file import is_model_file
-from tvm_ext.runtime.pictures import Preprocessing
+from tvm_ext.runtime.models.model import Model
+from tvm_ext.runtime.models.model_file import is_model_file
+from tvm_ext.runtime.models.pictures import Preprocessing
 
 if TYPE_CHECKING:
     from tvm_ext.model.compiler import Compilation

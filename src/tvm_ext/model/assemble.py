@@ -19,12 +19,12 @@ from tvm_ext.model.memory import read_offsets, size_in_bytes
 from tvm_ext.model.numpy_host import translate_to_numpy
 from tvm_ext.model.packing import PACK, UNPACK, find_packing
 from tvm_ext.model.progress import Progress, announce, track
-from tvm_ext.runtime.host_code import HostFunction, HostRun
-from tvm_ext.runtime.inputs import InputSpec
 from tvm_ext.runtime.layout import Layout, pack
-from tvm_ext.runtime.model_file import ModelParts
+from tvm_ext.runtime.models.host_code import HostFunction, HostRun
+from tvm_ext.runtime.models.inputs import InputSpec
+from tvm_ext.runtime.models.model_file import ModelParts
+from tvm_ext.runtime.models.report import Placement
 from tvm_ext.runtime.program import HostStep, Role, Tensor
-from tvm_ext.runtime.report import Placement
 
 _CONVERTS = "it converts between number formats"
 _REARRANGES = "it changes the layout"

@@ -22,10 +22,10 @@ from tvm_ext.model.progress import Progress, announce
 from tvm_ext.model.scheduling import Outcomes, find_sites, read_tuning, schedule_layers
 from tvm_ext.model.verify import Verification, verify
 from tvm_ext.runtime.devices import DeviceLike
-from tvm_ext.runtime.inputs import Sample
-from tvm_ext.runtime.model import Model
-from tvm_ext.runtime.model_file import ModelParts, is_model_file
-from tvm_ext.runtime.pictures import Preprocessing
+from tvm_ext.runtime.models.inputs import Sample
+from tvm_ext.runtime.models.model import Model
+from tvm_ext.runtime.models.model_file import ModelParts, is_model_file
+from tvm_ext.runtime.models.pictures import Preprocessing
 from tvm_ext.runtime.verify import check_program
 
 

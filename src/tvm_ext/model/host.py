@@ -11,8 +11,8 @@ import tvm
 from tvm import IRModule, ir, relax
 
 from tvm_ext.errors import CompileError
-from tvm_ext.runtime.host_code import HostFunction
 from tvm_ext.runtime.layout import Array
+from tvm_ext.runtime.models.host_code import HostFunction
 
 
 def export_host(module: IRModule, names: Sequence[str]) -> str:

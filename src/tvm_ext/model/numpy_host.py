@@ -7,7 +7,7 @@ from tvm import ir, relax
 
 from tvm_ext.model.frontends.nodes import constant, dtype_of, is_static, operator_of, shape_of
 from tvm_ext.model.graph import Graph, constant_of
-from tvm_ext.runtime.host_code import OPERATORS, NumpyCode, Operation
+from tvm_ext.runtime.models.host_code import OPERATORS, NumpyCode, Operation
 
 _NUMPY_TYPES = {"bool", "float16", "float32", "float64"} | {
     f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)

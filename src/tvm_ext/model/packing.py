@@ -16,8 +16,8 @@ from tvm_ext.hw import Hardware
 from tvm_ext.model.frontends.nodes import dtype_of, operator_of, shape_of
 from tvm_ext.model.graph import Graph, Rewrite, constant_of
 from tvm_ext.model.layer import can_join_in_place
-from tvm_ext.runtime import serial
 from tvm_ext.runtime.layout import Layout, Shape, forms, pack, unpack
+from tvm_ext.runtime.models import serial
 
 PACK, UNPACK = "tvm_ext.pack", "tvm_ext.unpack"
 

@@ -7,8 +7,8 @@ import pytest
 from tests.model.frontends.onnx_models import run_onnxruntime
 from tvm_ext.errors import InputError, InstallError
 from tvm_ext.model.frontends.demo import fetch_demo
-from tvm_ext.runtime.inputs import InputSpec, read_samples
-from tvm_ext.runtime.labels import top_k
+from tvm_ext.runtime.models.inputs import InputSpec, read_samples
+from tvm_ext.runtime.models.labels import top_k
 
 
 def test_the_float_network_recognises_the_photograph():

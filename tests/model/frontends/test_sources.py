@@ -12,7 +12,7 @@ from tests.model.frontends.onnx_models import Net, assert_canonical, calls, oper
 from tvm_ext.errors import InputError, InstallError
 from tvm_ext.model.frontends import import_model, nodes, sources
 from tvm_ext.model.frontends.sizes import resolve_sizes
-from tvm_ext.runtime.pictures import Preprocessing
+from tvm_ext.runtime.models.pictures import Preprocessing
 
 
 def quantized_model(*declared):

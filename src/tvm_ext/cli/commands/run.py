@@ -15,9 +15,9 @@ from tvm_ext.errors import InputError
 from tvm_ext.hw.disassembler import printable
 from tvm_ext.runtime import capturing
 from tvm_ext.runtime.cost import Cost
-from tvm_ext.runtime.inputs import InputSpec, Sample, read_samples
-from tvm_ext.runtime.labels import read_labels, top_k
-from tvm_ext.runtime.model import Model
+from tvm_ext.runtime.models.inputs import InputSpec, Sample, read_samples
+from tvm_ext.runtime.models.labels import read_labels, top_k
+from tvm_ext.runtime.models.model import Model
 
 if TYPE_CHECKING:
     from tvm_ext.model.verify import Verification

@@ -13,8 +13,8 @@ from tvm_ext.errors import InputError
 from tvm_ext.model.frontends import from_relax, from_torch, pt2, relax_quantizer
 from tvm_ext.model.frontends.foreign import require
 from tvm_ext.model.frontends.imported import ImportedModel
-from tvm_ext.runtime.inputs import Sample, read_samples
-from tvm_ext.runtime.pictures import Preprocessing
+from tvm_ext.runtime.models.inputs import Sample, read_samples
+from tvm_ext.runtime.models.pictures import Preprocessing
 
 MAX_FILE_BYTES = (1 << 31) - 1
 MAX_CALIBRATION_PICTURES = 256

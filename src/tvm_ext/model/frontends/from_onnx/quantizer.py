@@ -15,7 +15,7 @@ from tvm_ext.errors import CompileError
 from tvm_ext.model.frontends.foreign import summary_of
 from tvm_ext.model.frontends.from_onnx.loading import with_opset
 from tvm_ext.model.frontends.from_onnx.sessions import open_session, session_options
-from tvm_ext.runtime.inputs import Sample
+from tvm_ext.runtime.models.inputs import Sample
 
 _PER_CHANNEL_OPSET = 13
 _PRODUCTS = ["Conv", "ConvTranspose", "Gemm", "MatMul"]

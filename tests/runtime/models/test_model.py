@@ -16,8 +16,8 @@ import tvm_ext
 from tests.model.networks import Network
 from tvm_ext.errors import InputError
 from tvm_ext.hw import PRESETS
-from tvm_ext.runtime.inputs import read_samples
-from tvm_ext.runtime.model_file import Description
+from tvm_ext.runtime.models.inputs import read_samples
+from tvm_ext.runtime.models.model_file import Description
 
 HEADER = struct.Struct("<8sIIQQ")
 WITHOUT_TVM = """

@@ -14,13 +14,14 @@ import numpy as np
 from tvm_ext.errors import Error, InputError, InstallError
 from tvm_ext.files import PathLike, write_atomically
 from tvm_ext.hw import Hardware, HardwareLike
-from tvm_ext.runtime import layout, serial
+from tvm_ext.runtime import layout
 from tvm_ext.runtime.copying import DType
-from tvm_ext.runtime.host_code import BuildHost, HostFunction, HostRun, NumpyCode
-from tvm_ext.runtime.inputs import InputSpec
 from tvm_ext.runtime.layout import Array, Shape, forms
+from tvm_ext.runtime.models import serial
+from tvm_ext.runtime.models.host_code import BuildHost, HostFunction, HostRun, NumpyCode
+from tvm_ext.runtime.models.inputs import InputSpec
+from tvm_ext.runtime.models.report import Placement
 from tvm_ext.runtime.program import HostStep, Program, Role, Stream, Tensor
-from tvm_ext.runtime.report import Placement
 from tvm_ext.runtime.verify import check_program
 
 MAGIC = b"\x89VTA\r\n\x1a\n"

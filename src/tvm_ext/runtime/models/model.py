@@ -9,11 +9,11 @@ from tvm_ext.files import PathLike
 from tvm_ext.runtime.cost import Cost
 from tvm_ext.runtime.device import Device
 from tvm_ext.runtime.devices import DeviceLike
-from tvm_ext.runtime.inputs import Sample, read_samples
 from tvm_ext.runtime.kernel import Kernel
 from tvm_ext.runtime.layout import Array
-from tvm_ext.runtime.model_file import ModelParts, write_model
-from tvm_ext.runtime.report import Report
+from tvm_ext.runtime.models.inputs import Sample, read_samples
+from tvm_ext.runtime.models.model_file import ModelParts, write_model
+from tvm_ext.runtime.models.report import Report
 
 __all__ = ["Model"]
 

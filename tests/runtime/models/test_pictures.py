@@ -3,9 +3,9 @@ import pytest
 from PIL import Image
 
 from tvm_ext.errors import InputError
-from tvm_ext.runtime import pictures
-from tvm_ext.runtime.inputs import InputSpec, read_samples
-from tvm_ext.runtime.pictures import Preprocessing
+from tvm_ext.runtime.models import pictures
+from tvm_ext.runtime.models.inputs import InputSpec, read_samples
+from tvm_ext.runtime.models.pictures import Preprocessing
 
 ORANGE = Image.new("RGB", (9, 7), (255, 102, 0))
 

@@ -5,8 +5,8 @@ import pytest
 from PIL import Image
 
 from tvm_ext.errors import InputError
-from tvm_ext.runtime import array_files
-from tvm_ext.runtime.inputs import InputSpec, read_samples
+from tvm_ext.runtime.models import array_files
+from tvm_ext.runtime.models.inputs import InputSpec, read_samples
 
 X = InputSpec("x", (1, 2, 3), "float32")
 IDS, MASK = InputSpec("ids", (1, 4), "int64"), InputSpec("mask", (1, 4), "int32")

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tvm_ext.errors import InputError
-from tvm_ext.runtime.labels import read_labels, top_k
+from tvm_ext.runtime.models.labels import read_labels, top_k
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from tvm_ext.hw.disassembler import printable
-from tvm_ext.runtime.host_code import OPERATORS
 from tvm_ext.runtime.kernel import Kernel
+from tvm_ext.runtime.models.host_code import OPERATORS
 from tvm_ext.runtime.profiler import Usage, profile
 from tvm_ext.runtime.profiler.table import align
 

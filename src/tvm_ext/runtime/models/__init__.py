@@ -1,0 +1,1 @@
+"""Running and storing compiled models, and reading the files that users give them."""
