@@ -21,6 +21,8 @@ def read(tmp_path):
         "café\r\ncat, tabby \r\n\r\n",
         'café\r\r\n"cat, tabby"\r\r\n',
         "1: cat, tabby\n0: café",
+        '"id","name"\r\n"0","café"\r\n"1","cat, tabby"\r\n',
+        "sep=;\r\n0;café;\r\n1;cat, tabby;\r\n;;\r\n",
         "1 café\n2 cat, tabby",
         "n01440764 café\nn01443537 cat, tabby\n",
         ' ["café", "cat, tabby"]',

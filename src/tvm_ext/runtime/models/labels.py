@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import csv
+import itertools
 import json
 import re
 from collections.abc import Sequence
@@ -47,10 +48,32 @@ def _from_lines(text: str) -> list[str]:
     lines = [line.strip() for line in text.lstrip("\n").split("\n")] if text else []
     if not any(lines[1::2]):  # Doubled line endings, as Python's csv module writes them on Windows.
         lines = lines[::2]
+    if names := _from_spreadsheet(lines):
+        return [_SYNSET.sub("", name) for name in names]
     numbered = [match for line in lines if (match := _NUMBERED.fullmatch(line))]
     if len(numbered) == sum(map(bool, lines)):
         lines = _in_order({int(match[1]): match[2] for match in numbered}) or lines
     return [_SYNSET.sub("", _unquoted(line)) for line in lines]
+
+
+def _from_spreadsheet(lines: list[str]) -> list[str] | None:
+    """The names in a column beside a column of their numbers, below any headings."""
+    for delimiter in ",;\t":
+        try:
+            rows = [[cell for cell in row if cell.strip()] for row in csv.reader(lines, delimiter=delimiter)]
+        except csv.Error:
+            continue
+        body = list(itertools.dropwhile(lambda row: not _is_numbered(row), filter(None, rows)))
+        headings = sum(map(bool, rows)) - len(body)
+        if headings < len(body) and all(map(_is_numbered, body)):
+            names = _in_order({int(number): name for number, name in body})
+            if names and len(names) == len(body):
+                return names
+    return None
+
+
+def _is_numbered(row: list[str]) -> bool:
+    return len(row) == 2 and bool(re.fullmatch(r"\d{1,9}", row[0]))
 
 
 def _unquoted(name: str) -> str:
