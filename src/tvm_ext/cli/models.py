@@ -2,17 +2,18 @@
 
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import Enum
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
 from tvm_ext import api
 from tvm_ext.errors import InputError
 from tvm_ext.runtime.models.model import Model
-from tvm_ext.runtime.models.model_file import is_model_file
+from tvm_ext.runtime.models.model_file import is_model_file, read_model
 from tvm_ext.runtime.models.pictures import Preprocessing
 
 if TYPE_CHECKING:
@@ -105,15 +106,24 @@ def start_compilation(
 
 
 def load_compiled(
-    path: str, hw: str | None, device: str | None = None, **compile_options: object
+    path: str, hw: str | None, device: str | None = None, *, to_run: bool = True, **compile_options: object
 ) -> Model | None:
-    """The model if `path` is a .vta file, and None if it is a source."""
+    """The model if `path` is a .vta file, and None if it is a source.
+
+    Unless it is `to_run`, its host code is left unbuilt, which is quicker and needs no TVM.
+    """
     if not is_model_file(path):
         return None
     for name, value in compile_options.items():
         if value:
             raise InputError(f"{path} is compiled already, and --{name} needs its source. Give that instead.")
-    return api.load(path, hw, device=device)
+    if to_run:
+        return api.load(path, hw, device=device)
+    return Model(read_model(path, hw, lambda _: defaultdict(lambda: _unbuilt)))
+
+
+def _unbuilt(*_: object) -> NoReturn:
+    raise AssertionError("the model was not loaded to run")
 
 
 @contextmanager

@@ -33,7 +33,7 @@ def command(
         if given := [name for name, value in options.items() if value]:
             raise InputError(f"{path} is a recorded launch, and --{given[0]} is for compiling. Leave it out.")
         result = profile(path, hw)
-    elif compiled := models.load_compiled(path, hw, None, **options):
+    elif compiled := models.load_compiled(path, hw, None, to_run=False, **options):
         result = profile(compiled)
     else:
         with models.showing_progress() as progress:
