@@ -1,5 +1,6 @@
 """`tvm-ext compile` and `run` when the disk fills, the process is stopped, or a file is hostile."""
 
+import contextlib
 import io
 import os
 import signal
@@ -58,17 +59,62 @@ def earlier(files, tmp_path, monkeypatch):
     assert (tmp_path / "earlier").read_bytes() == b"precious"
 
 
-@pytest.mark.parametrize("command", ["compile net.onnx", "run net.vta --input x.npy"])
-def test_a_full_disk_loses_nothing(cli, earlier, command):
+@contextlib.contextmanager
+def full_disk():
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (4096, limits[1]))
     try:
-        outcome = cli(*command.split(), "--output", earlier)
+        yield
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+def run_command(command, folder, stdout=subprocess.PIPE, **variables):
+    arguments = [sys.executable, "-c", "from tvm_ext.cli import main; main()", *command.split()]
+    environment = os.environ | variables
+    return subprocess.run(
+        arguments, cwd=folder, env=environment, stdout=stdout, stderr=subprocess.PIPE, text=True
+    )
+
+
+@pytest.mark.parametrize("command", ["compile net.onnx", "run net.vta --input x.npy"])
+def test_a_full_disk_loses_nothing(cli, earlier, command):
+    with full_disk():
+        outcome = cli(*command.split(), "--output", earlier)
     assert (outcome.status, outcome.err.count("\n")) == (2, 1)
     assert "Any earlier file is unchanged" in outcome.err
     assert list(earlier.parent.iterdir()) == [earlier]
+
+
+def test_a_full_temporary_folder_is_not_blamed_on_the_calibration_data():
+    model = onnx.parser.parse_model(
+        '<ir_version: 9, opset_import: ["" : 17]> net (float[1, 64] x) => (float[1, 64] y) {y = MatMul(x, w)}'
+    )
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.eye(64, dtype=np.float32), "w"))
+    with pytest.raises(InputError, match=r"temporary files.*TMPDIR"), full_disk():
+        tvm_ext.compile(model, calibration=np.ones((1, 64), np.float32))
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_results_sent_to_a_full_disk_give_one_line(files, unbuffered):
+    with open("/dev/full", "w") as full:
+        process = run_command("profile net.vta", files, full, PYTHONUNBUFFERED=unbuffered)
+    assert (process.returncode, process.stderr.count("\n")) == (2, 1)
+    assert "No space left" in process.stderr
+
+
+def test_a_label_outside_the_terminals_encoding_is_escaped(files):
+    (files / "labels.txt").write_text("café\n" * 200, "utf-8")
+    process = run_command("run net.vta -i x.npy --labels labels.txt", files, PYTHONIOENCODING="ascii")
+    assert process.returncode == 0
+    assert "caf\\xe9" in process.stdout
+
+
+def test_ctrl_c_stops_quietly_while_the_commands_load(cli, monkeypatch):
+    monkeypatch.setattr("tvm_ext.cli.create_app", lambda: signal.default_int_handler(signal.SIGINT, None))
+    outcome = cli("--version")
+    assert (outcome.status, outcome.err) == (130, "")
 
 
 def test_a_kill_while_saving_loses_nothing(earlier):
@@ -124,6 +170,9 @@ def write_hostile_files(folder):
     yield "compile huge.onnx", "the limit for a model is"
     (folder / "deep.onnx").write_bytes(nested_graphs(5000))
     yield "compile deep.onnx", "is truncated or damaged"
+    content = (folder / "net.onnx").read_bytes()
+    (folder / "misnamed.onnx").write_bytes(content.replace(b"\x0a\x01x", b"\x0a\x01\xbe"))
+    yield "compile misnamed.onnx", "is truncated or damaged"
     net = Network(1, 3, 1 << 20, 1 << 20)
     onnx.save(net.returning(net.relu(net.x)), folder / "vast.onnx")
     yield "compile vast.onnx", "elements"

@@ -1,11 +1,13 @@
 """The `tvm-ext` command."""
 
 import importlib
+import io
+import os
 import pkgutil
 import sys
 import warnings
 from importlib import metadata
-from typing import Annotated, Any
+from typing import Annotated, Any, NoReturn
 
 import typer
 
@@ -14,6 +16,7 @@ from tvm_ext.errors import Error
 
 EXIT_FINDING = 1
 EXIT_UNUSABLE = 2
+EXIT_INTERRUPTED = 130
 
 
 def create_app() -> typer.Typer:
@@ -26,16 +29,42 @@ def create_app() -> typer.Typer:
 
 def main(arguments: list[str] | None = None) -> None:
     """Run one command and exit: 0 if all is well, 1 on a mismatch or finding, 2 on unusable input."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A label may not fit the terminal's encoding.
+    try:
+        _run(arguments)
+    except KeyboardInterrupt:  # Typer handles it only once a command has started.
+        sys.exit(EXIT_INTERRUPTED)
+    except Error as error:
+        _fail(str(error))
+    except MemoryError:
+        _fail("this computer ran out of memory. Use smaller inputs, or free some.")
+    except OSError as error:
+        _fail(f"{error}. Check the path, and that the disk has room.")
+
+
+def _run(arguments: list[str] | None) -> None:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
             create_app()(arguments, prog_name="tvm-ext")
-    except Error as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(EXIT_UNUSABLE)
-    except MemoryError:
-        print("error: this computer ran out of memory. Use smaller inputs, or free some.", file=sys.stderr)
-        sys.exit(EXIT_UNUSABLE)
+    finally:
+        _flush_results()
+
+
+def _flush_results() -> None:
+    try:
+        print(end="", flush=True)
+    except OSError as error:
+        # Python would try again at exit, and complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            raise
+
+
+def _fail(message: str) -> NoReturn:
+    print(f"error: {message}", file=sys.stderr)
+    sys.exit(EXIT_UNUSABLE)
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

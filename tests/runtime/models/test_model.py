@@ -127,6 +127,14 @@ def test_host_code_for_tvm_survives_and_says_when_tvm_is_missing(model_with_llvm
     assert complaint.count("\n") == 1
 
 
+def test_profiling_builds_no_host_code(model_with_llvm_code, tmp_path, cli, monkeypatch):
+    model_with_llvm_code.save(tmp_path / "net.vta")
+    monkeypatch.setitem(sys.modules, "tvm_ext.model.host", None)
+    outcome = cli("profile", tmp_path / "net.vta")
+    assert outcome.status == 0
+    assert f"{model_with_llvm_code.cycles:,}" in outcome.out
+
+
 @pytest.mark.parametrize("hw", ["chisel", PRESETS["pynq"].with_geometry(block=32)])
 def test_other_hardware_is_refused(saved, hw):
     with pytest.raises(InputError, match=r"was compiled for pynq 1x16.*, not for .*Compile it again"):
@@ -185,6 +193,17 @@ def test_any_inconsistent_description_gives_a_clear_error_or_a_model_that_runs(s
     assert refused > 200
 
 
+def test_a_vast_stride_on_an_axis_of_one_is_refused(saved):
+    def add_a_gather(description):
+        tensor = description["tensors"][description["inputs"][0]["tensor"]]
+        gather = {"type": "Gather", "shape": [1, 4, 5, 5], "strides": [10**30, 25, 5, 1], "offset": 0}
+        tensor["layout"].insert(0, gather)
+
+    edit(saved, add_a_gather)
+    with pytest.raises(InputError, match="does not fit it"):
+        tvm_ext.load(saved)
+
+
 def test_an_unsafe_stream_is_refused(saved):
     def shrink_the_workspace(description):
         for tensor in description["tensors"]:
@@ -206,7 +225,7 @@ def records_in(hint):
 
 def test_the_format_is_as_documented():
     """A record that changes needs a new format version."""
-    page = (Path(__file__).parents[2] / "docs" / "formats" / "vta.md").read_text()
+    page = (Path(__file__).parents[3] / "docs" / "formats" / "vta.md").read_text()
     for record in records_in(Description):
         fields = ", ".join(f"`{field.name}`" for field in dataclasses.fields(record))
         assert f"| `{record.__name__}` | {fields} |".replace("  ", " ") in page

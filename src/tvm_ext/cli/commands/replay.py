@@ -37,7 +37,7 @@ def _verdict(result: Replay) -> Verdict:
     if result.cycles is not None:
         summary.append(f"{result.cycles:,} cycles ({basis})")
     if result.seconds is not None:
-        summary.append(f"{result.seconds * 1e3:.3f} ms on the device (measured)")
+        summary.append(f"took {result.seconds * 1e3:.3f} ms by the clock")
     fields = {
         "cycles": result.cycles,
         "cycles_basis": basis,

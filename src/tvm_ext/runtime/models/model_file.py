@@ -229,7 +229,8 @@ def _fits(step: layout.Step, shape: Shape, dtype: DType) -> bool:
         case layout.Gather():
             reaches = [(size - 1) * stride for size, stride in zip(step.shape, step.strides, strict=True)]
             back, ahead = sum(min(it, 0) for it in reaches), sum(max(it, 0) for it in reaches)
-            return 0 <= step.offset + back <= step.offset + ahead < math.prod(shape)
+            is_inside = 0 <= step.offset + back <= step.offset + ahead < math.prod(shape)
+            return is_inside and all(abs(stride) <= _LIMIT_BYTES for stride in step.strides)
     return step != layout.Rebias() or dtype == np.uint8
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import networkx
 import onnx
-from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+from google.protobuf.message import DecodeError, Message  # type: ignore[import-untyped]
 from onnx import external_data_helper, helper, inliner, version_converter
 
 from tvm_ext.errors import InputError
@@ -14,6 +14,7 @@ from tvm_ext.model.frontends.sizes import Size, resolve_sizes
 
 MAX_BYTES = (1 << 31) - 1
 _OLDEST_OPSET = 7
+_COMMENTS = ("doc_string", "metadata_props", "producer_name", "producer_version")
 
 
 def load(path: Path, content: bytes) -> onnx.ModelProto:
@@ -22,7 +23,7 @@ def load(path: Path, content: bytes) -> onnx.ModelProto:
         model = onnx.load_model_from_string(content)
     except (DecodeError, RecursionError):
         model = onnx.ModelProto()
-    if not (model.graph.output and model.opset_import):
+    if not (model.graph.output and model.opset_import and _names_are_text(model)):
         raise InputError(
             f"{path} is not an ONNX, TFLite or torch.export model, or is truncated or damaged. "
             "Export or download it again."
@@ -35,6 +36,20 @@ def load(path: Path, content: bytes) -> onnx.ModelProto:
             "Copy that file, whole, into the model's folder."
         ) from None
     return model
+
+
+def _names_are_text(message: Message) -> bool:
+    """Protobuf hands over a string that is not UTF-8 as bytes."""
+    for field in message.DESCRIPTOR.fields:
+        if field.name in _COMMENTS or field.type not in (field.TYPE_STRING, field.TYPE_MESSAGE):
+            continue
+        content = getattr(message, field.name)
+        if isinstance(content, Message) and not message.HasField(field.name):
+            continue
+        for item in [content] if isinstance(content, str | bytes | Message) else content:
+            if isinstance(item, bytes) or (isinstance(item, Message) and not _names_are_text(item)):
+                return False
+    return True
 
 
 def _load_external_weights(model: onnx.ModelProto, path: Path) -> None:

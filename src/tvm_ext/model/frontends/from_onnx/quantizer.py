@@ -11,13 +11,14 @@ import onnx
 import onnxruntime
 from onnxruntime import quantization
 
-from tvm_ext.errors import CompileError
+from tvm_ext.errors import CompileError, InputError
 from tvm_ext.model.frontends.foreign import summary_of
 from tvm_ext.model.frontends.from_onnx.loading import with_opset
 from tvm_ext.model.frontends.from_onnx.sessions import open_session, session_options
 from tvm_ext.runtime.models.inputs import Sample
 
 _PER_CHANNEL_OPSET = 13
+_COPIES_ON_DISK = 3
 _PRODUCTS = ["Conv", "ConvTranspose", "Gemm", "MatMul"]
 _BETWEEN_PRODUCTS = [
     *("Add", "AveragePool", "Clip", "Concat", "GlobalAveragePool", "MaxPool", "ReduceMean", "Relu"),
@@ -52,11 +53,23 @@ def quantize(model: onnx.ModelProto, samples: Sequence[Sample]) -> onnx.ModelPro
                 extra_options={"OpTypesToExcludeOutputQuantization": ["Gemm", "MatMul"] if attention else []},
             )
         except Exception as error:  # onnxruntime's exceptions share no narrower base.
+            _check_room(Path(folder), _COPIES_ON_DISK * model.ByteSize())
             raise CompileError(
                 f"onnxruntime cannot quantise the model: {summary_of(error)}. "
                 "Check the calibration data, or give a model that is already quantised."
             ) from error
         return onnx.load(quantized)
+
+
+def _check_room(folder: Path, size_bytes: int) -> None:
+    """onnxruntime reports a full disk as a bad model, so find out by writing."""
+    try:
+        (folder / "room").write_bytes(bytes(size_bytes))
+    except OSError as error:
+        raise InputError(
+            f"cannot write the quantiser's temporary files in {folder.parent}: {error.strerror}. "
+            "Free some space, or set TMPDIR to another folder."
+        ) from None
 
 
 def _simplified(model: onnx.ModelProto, path: Path) -> onnx.ModelProto:
