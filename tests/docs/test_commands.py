@@ -16,6 +16,7 @@ from tests.model.networks import Network
 from tvm_ext.cli import create_app
 
 SIDE = 8
+SHORT = {"tune": ("--trials", 2, "--workers", 1)}
 
 
 def option(arguments, name):
@@ -63,7 +64,7 @@ def test_commands(lines, files, tmp_path, monkeypatch, cli):
         if reaches_outside([name, *arguments]):
             typer.main.get_command(create_app()).commands[name].make_context(name, arguments)
         else:
-            outcome = cli(name, *arguments)
+            outcome = cli(name, *arguments, *SHORT.get(name, ()))
             assert outcome.status == 0, (name, arguments, outcome)
 
 
