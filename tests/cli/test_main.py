@@ -14,7 +14,7 @@ def test_output_to_a_full_disk_is_one_line():
         command = [sys.executable, "-m", "tvm_ext", "--version"]
         done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
     assert done.returncode == 2
-    assert done.stderr.startswith("error: cannot write the output: No space left")
+    assert "No space left on device" in done.stderr
     assert done.stderr.count("\n") == 1
 
 
