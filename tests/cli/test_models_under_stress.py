@@ -173,6 +173,12 @@ def write_hostile_files(folder):
     content = (folder / "net.onnx").read_bytes()
     (folder / "misnamed.onnx").write_bytes(content.replace(b"\x0a\x01x", b"\x0a\x01\xbe"))
     yield "compile misnamed.onnx", "is truncated or damaged"
+    wide = onnx.parser.parse_model("""<ir_version: 9, opset_import: ["" : 17]>
+        net (float[1, 1, 512, 512] x) => (float[1, 4096, 512, 512] y) {y = Conv(x, w)}""")
+    wide.graph.initializer.append(onnx.numpy_helper.from_array(np.ones((4096, 1, 1, 1), np.float32), "w"))
+    onnx.save(wide, folder / "wide.onnx")
+    np.save(folder / "picture.npy", np.ones((1, 1, 512, 512), np.float32))
+    yield "compile wide.onnx --calibration picture.npy", "do not fit in memory for calibration"
     net = Network(1, 3, 1 << 20, 1 << 20)
     onnx.save(net.returning(net.relu(net.x)), folder / "vast.onnx")
     yield "compile vast.onnx", "elements"

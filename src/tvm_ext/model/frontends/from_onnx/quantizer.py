@@ -3,6 +3,7 @@
 import contextlib
 import io
 import logging
+import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -19,6 +20,8 @@ from tvm_ext.runtime.models.inputs import Sample
 
 _PER_CHANNEL_OPSET = 13
 _COPIES_ON_DISK = 3
+_OUT_OF_MEMORY = re.compile("Failed to allocate memory|bad_alloc")
+_LOG_WARNINGS, _LOG_FATAL = 2, 4
 _PRODUCTS = ["Conv", "ConvTranspose", "Gemm", "MatMul"]
 _BETWEEN_PRODUCTS = [
     *("Add", "AveragePool", "Clip", "Concat", "GlobalAveragePool", "MaxPool", "ReduceMean", "Relu"),
@@ -53,6 +56,11 @@ def quantize(model: onnx.ModelProto, samples: Sequence[Sample]) -> onnx.ModelPro
                 extra_options={"OpTypesToExcludeOutputQuantization": ["Gemm", "MatMul"] if attention else []},
             )
         except Exception as error:  # onnxruntime's exceptions share no narrower base.
+            if isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(str(error)):
+                raise InputError(
+                    "the float model's tensors do not fit in memory for calibration. "
+                    "Free some, or use a smaller batch or picture."
+                ) from error
             _check_room(Path(folder), _COPIES_ON_DISK * model.ByteSize())
             raise CompileError(
                 f"onnxruntime cannot quantise the model: {summary_of(error)}. "
@@ -126,9 +134,11 @@ def _quiet() -> Iterator[None]:
     level = root.level
     root.addHandler(placeholder)  # Without a handler, its first message would configure logging.
     root.setLevel(logging.ERROR)
+    onnxruntime.set_default_logger_severity(_LOG_FATAL)  # Its sessions would log what they also raise.
     try:
         with contextlib.redirect_stdout(io.StringIO()):
             yield
     finally:
+        onnxruntime.set_default_logger_severity(_LOG_WARNINGS)  # The default; the level cannot be read.
         root.setLevel(level)
         root.removeHandler(placeholder)
