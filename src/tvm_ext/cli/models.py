@@ -106,7 +106,7 @@ def start_compilation(
 
 
 def load_compiled(
-    path: str, hw: str | None, device: str | None = None, *, to_run: bool = True, **compile_options: object
+    path: str, hw: str | None, device: str | None = None, *, to_run: bool, **compile_options: object
 ) -> Model | None:
     """The model if `path` is a .vta file, and None if it is a source.
 

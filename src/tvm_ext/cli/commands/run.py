@@ -66,7 +66,7 @@ def command(
     options = {"requantize": requantize, "calibration": calibration, "size": size, "database": database}
     verification = None
     with models.showing_progress() as progress:
-        if compiled := models.load_compiled(model, hw, device, verify=verify, **options):
+        if compiled := models.load_compiled(model, hw, device, verify=verify, to_run=True, **options):
             samples = read_samples(inputs, compiled.inputs, preprocessing)
         else:
             compilation = models.start_compilation(
