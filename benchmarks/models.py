@@ -10,7 +10,9 @@ import multiprocessing
 import resource
 import sys
 import time
+import timeit
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -146,6 +148,23 @@ def show_accuracy(case: Case, model, baseline: str | bytes, count: int | None) -
     return show("top-1", f"{ours:.1f}%, onnxruntime {theirs:.1f}%", f"{least:.1f}%", ours >= least - 1e-9)
 
 
+def show_sharing(model) -> None:
+    """Wall-clock time, so it needs two idle cores."""
+    (spec,) = model.inputs
+    samples = [{spec.name: np.zeros(spec.shape, spec.dtype)}] * 16
+    devices = [tvm_ext.open_device("sim", model.hw) for _ in range(2)]
+    one, two = (
+        min(timeit.repeat(partial(model.run, samples, devices[:count]), number=1, repeat=4))
+        for count in (1, 2)
+    )
+    show(
+        "two devices",
+        f"{one / two:.2f} times as fast as one, on a batch of {len(samples)}",
+        "1.7",
+        one >= 1.7 * two,
+    )
+
+
 def show_layers(compilation: Compilation, model) -> bool:
     (spec,) = model.inputs
     values = np.random.default_rng(0).normal(size=spec.shape) * (1 if "float" in spec.dtype else 30)
@@ -164,6 +183,8 @@ def run_case(case: Case, count: int | None) -> bool:
     holds = show_compilation(case, model, first_seconds + seconds)
     if case.pictures:
         holds &= show_accuracy(case, model, baseline, count)
+    if case.most_cycles:
+        show_sharing(model)
     return holds & (case.requantize == "fast" or show_layers(compilation, model))
 
 
