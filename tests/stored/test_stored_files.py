@@ -1,4 +1,7 @@
-"""Files that earlier releases wrote must open whole. Add a folder for each new version; change none."""
+"""Files that earlier releases wrote must open whole. Add a folder for each new version; change none.
+
+They are this project's own output for a small random network. A later release could not write them again.
+"""
 
 from pathlib import Path
 

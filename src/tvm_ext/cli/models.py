@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 Progress = Callable[[str, int, int], None]
 _COMPILING, _PICTURES = "Compiling", "Pictures"
-_SECONDS_BETWEEN_LINES = 10
+SECONDS_BETWEEN_LINES = 10
 
 
 class Requantize(str, Enum):
@@ -147,7 +147,7 @@ def _log_progress() -> Progress:
 
     def show(stage: str, done: int, total: int) -> None:
         nonlocal shown_at
-        if time.process_time() - shown_at > _SECONDS_BETWEEN_LINES:
+        if time.process_time() - shown_at > SECONDS_BETWEEN_LINES:
             shown_at = time.process_time()
             print(f"{stage}: {done} of {total}" if total > 1 else stage, file=sys.stderr)
 

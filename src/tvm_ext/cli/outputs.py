@@ -10,7 +10,7 @@ import numpy as np
 from tvm_ext.errors import InputError
 from tvm_ext.files import write_atomically
 from tvm_ext.hw.disassembler import printable
-from tvm_ext.runtime.layout import Array
+from tvm_ext.runtime.copying import Array
 from tvm_ext.runtime.models.labels import Prediction
 
 

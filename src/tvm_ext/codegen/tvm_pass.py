@@ -19,8 +19,8 @@ from tvm_ext.codegen.linking.link import link_alone
 from tvm_ext.codegen.lowering.lower import lower
 from tvm_ext.errors import Error, InputError
 from tvm_ext.hw import Hardware, HardwareLike
+from tvm_ext.runtime.copying import Array
 from tvm_ext.runtime.kernel import Kernel
-from tvm_ext.runtime.layout import Array
 from tvm_ext.runtime.program import Tensor
 from tvm_ext.runtime.verify import check_program
 

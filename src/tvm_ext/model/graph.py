@@ -14,7 +14,7 @@ from tvm_ext.model.frontends.nodes import (
     value_of,
     with_operands,
 )
-from tvm_ext.runtime.layout import Array
+from tvm_ext.runtime.copying import Array
 
 _HOST_REASONS = "tvm_ext.host_reasons"
 

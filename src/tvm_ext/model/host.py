@@ -11,7 +11,7 @@ import tvm
 from tvm import IRModule, ir, relax
 
 from tvm_ext.errors import CompileError
-from tvm_ext.runtime.layout import Array
+from tvm_ext.runtime.copying import Array
 from tvm_ext.runtime.models.host_code import HostFunction
 
 

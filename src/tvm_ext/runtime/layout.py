@@ -5,14 +5,11 @@ import operator
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import accumulate
-from typing import Any
 
 import numpy as np
-import numpy.typing as npt
 
-from tvm_ext.runtime.copying import DType, contiguous, copy
+from tvm_ext.runtime.copying import Array, DType, contiguous, copy
 
-Array = npt.NDArray[Any]
 Shape = tuple[int, ...]
 
 

@@ -11,12 +11,11 @@ from tvm_ext.codegen.ir import values as vx
 from tvm_ext.codegen.ir.queries import buffer_parameters, static_shape
 from tvm_ext.codegen.ir.reader import BOUNDS_ATTRIBUTE, read_function
 from tvm_ext.codegen.ir.statements import Refusal, assignments
-from tvm_ext.runtime.layout import Array
+from tvm_ext.runtime.copying import Array
 
 _WIDE = 1 << 14
 """Wide types stay within this, since LLVM may do as it likes with a signed overflow."""
 _SHIFT_AMOUNTS = (0, 15)
-_SHIFTS = (vx.Operator.SHIFT_LEFT, vx.Operator.SHIFT_RIGHT)
 
 
 def random_arguments(func: Any) -> list[Array]:
@@ -56,7 +55,7 @@ def _amounts(func: Any) -> set[int]:
         return set()
     buffers: set[vx.Buffer] = set()
     for statement in reversed(list(assignments(function.body))):
-        shifts = (n for n in vx.walk(statement.value) if isinstance(n, vx.Binary) and n.operator in _SHIFTS)
+        shifts = (n for n in vx.walk(statement.value) if isinstance(n, vx.Binary) and n.operator in vx.SHIFTS)
         sources = [statement.value] if statement.target.buffer in buffers else [n.right for n in shifts]
         buffers.update(read.buffer for source in sources for read in vx.reads(source))
     return {position for position, buffer in enumerate(function.parameters) if buffer in buffers}

@@ -7,6 +7,7 @@ import typer
 
 from tvm_ext.cli import models
 from tvm_ext.cli.outputs import check_destination
+from tvm_ext.runtime.models.pictures import Preprocessing
 
 
 def command(
@@ -23,8 +24,8 @@ def command(
     normalize: models.NormalizeOption = None,
     mean: models.MeanOption = None,
     std: models.StdOption = None,
-    resize: models.ResizeOption = "crop",
-    crop_fraction: models.CropOption = 0.875,
+    resize: models.ResizeOption = Preprocessing.resize,
+    crop_fraction: models.CropOption = Preprocessing.crop_fraction,
     bgr: models.BgrOption = False,
 ) -> None:
     """Compile a model, and report where each layer runs and what it costs."""

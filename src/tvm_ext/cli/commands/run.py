@@ -18,6 +18,7 @@ from tvm_ext.runtime.cost import Cost
 from tvm_ext.runtime.models.inputs import InputSpec, Sample, read_samples
 from tvm_ext.runtime.models.labels import read_labels, top_k
 from tvm_ext.runtime.models.model import Model
+from tvm_ext.runtime.models.pictures import Preprocessing
 
 if TYPE_CHECKING:
     from tvm_ext.model.verify import Verification
@@ -55,8 +56,8 @@ def command(
     normalize: models.NormalizeOption = None,
     mean: models.MeanOption = None,
     std: models.StdOption = None,
-    resize: models.ResizeOption = "crop",
-    crop_fraction: models.CropOption = 0.875,
+    resize: models.ResizeOption = Preprocessing.resize,
+    crop_fraction: models.CropOption = Preprocessing.crop_fraction,
     bgr: models.BgrOption = False,
 ) -> None:
     """Run a model. Several stacked inputs or pictures give stacked outputs."""

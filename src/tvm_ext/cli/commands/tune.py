@@ -11,16 +11,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tvm_ext.cli import models
+from tvm_ext.cli import EXIT_INTERRUPTED, models
 from tvm_ext.cli.outputs import check_destination
 from tvm_ext.errors import InputError
+from tvm_ext.runtime.models.pictures import Preprocessing
 
 if TYPE_CHECKING:
     from tvm_ext.tuning import Status
 
 _SEARCH, _RUNNING = "Search", "Running"
-_EXIT_INTERRUPTED = 130
-_SECONDS_BETWEEN_LINES = 10
 
 
 def command(
@@ -54,8 +53,8 @@ def command(
     normalize: models.NormalizeOption = None,
     mean: models.MeanOption = None,
     std: models.StdOption = None,
-    resize: models.ResizeOption = "crop",
-    crop_fraction: models.CropOption = 0.875,
+    resize: models.ResizeOption = Preprocessing.resize,
+    crop_fraction: models.CropOption = Preprocessing.crop_fraction,
     bgr: models.BgrOption = False,
 ) -> None:
     """Search for faster schedules of a model's layers, for `compile --database` to use."""
@@ -88,7 +87,7 @@ def command(
             report = job.tune_problems(problems, settings, show)
     except KeyboardInterrupt:
         print(f"interrupted: finished trials are in {database}; the same command resumes.", file=sys.stderr)
-        raise typer.Exit(_EXIT_INTERRUPTED) from None
+        raise typer.Exit(EXIT_INTERRUPTED) from None
     print(json.dumps(report.to_dict()) if as_json else report)
     if plot is not None:
         report.plot(plot)
@@ -117,7 +116,7 @@ def _showing_status() -> Iterator[Callable[["Status"], None]]:
             done, total = status.trials_done, status.trials_planned or 1
             bar.update(task, description=_describe(status), completed=done, total=total, refresh=True)
         elif status.seconds_left is not None and time.monotonic() >= next_line:
-            next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
+            next_line = time.monotonic() + models.SECONDS_BETWEEN_LINES
             print(_describe(status), file=sys.stderr, flush=True)
 
     with bar:

@@ -12,7 +12,7 @@ import tvm
 from tvm_ext.model.frontends import nodes
 from tvm_ext.model.frontends.canonical.qdq import quantization_of
 from tvm_ext.model.frontends.nodes import BYTE_TYPES, Expr, Shape, dtype_of, shape_of
-from tvm_ext.runtime.models.array_files import Array
+from tvm_ext.runtime.copying import Array
 from tvm_ext.runtime.models.inputs import InputSpec
 
 Arrays = Mapping[str, Array]

@@ -6,7 +6,7 @@ import numpy as np
 import tvm
 from tvm import relax
 
-from tvm_ext.runtime.models.array_files import Array
+from tvm_ext.runtime.copying import Array
 
 
 def compile_for_host(

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from tvm import ir, relax, tirx
 
-from tvm_ext.runtime.models.array_files import Array
+from tvm_ext.runtime.copying import Array
 
 Expr: TypeAlias = Any
 Shape = tuple[int, ...]

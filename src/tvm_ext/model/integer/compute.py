@@ -10,7 +10,8 @@ from tvm import te, tirx
 from tvm_ext.model.integer.products import Borders, Convolution, Dense, Product, Slide, Window
 from tvm_ext.model.integer.scheme import INT8_MIN, Accumulate, Apply, Chain, Goal, Scheme
 from tvm_ext.model.layer import promise_shifts
-from tvm_ext.runtime.layout import Array, Shape
+from tvm_ext.runtime.copying import Array
+from tvm_ext.runtime.layout import Shape
 
 Index = Sequence[Any]
 Reader = Callable[[Index], Any]

@@ -11,7 +11,8 @@ from tvm_ext.model.frontends.nodes import shape_of
 from tvm_ext.model.integer.products import Convolution, Dense, Slide, slides_of
 from tvm_ext.model.integer.tracer import Pattern, Tracer
 from tvm_ext.model.integer.values import Addend, Sum, View
-from tvm_ext.runtime.layout import Array, pack
+from tvm_ext.runtime.copying import Array
+from tvm_ext.runtime.layout import pack
 
 _MOST_ADDENDS = 8
 

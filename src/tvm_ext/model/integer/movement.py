@@ -12,7 +12,8 @@ from tvm_ext.model.integer.products import Convolution, Dense, Slide, Window
 from tvm_ext.model.integer.tracer import Pattern, Tracer, read_grid
 from tvm_ext.model.integer.values import Addend, Grid, Joined, Operand, Sum, View
 from tvm_ext.model.layer import can_join_in_place
-from tvm_ext.runtime.layout import Array, Reshape, Shape, Transpose
+from tvm_ext.runtime.copying import Array
+from tvm_ext.runtime.layout import Reshape, Shape, Transpose
 
 
 def reshape(tracer: Tracer, var: ir.Var, call: ir.Call) -> Sum:

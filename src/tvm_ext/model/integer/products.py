@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tvm_ext.runtime.layout import Array
+from tvm_ext.runtime.copying import Array
 
 _CROWDED = 0.75
 

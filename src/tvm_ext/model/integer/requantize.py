@@ -21,7 +21,7 @@ from tvm_ext.model.integer.scheme import (
 )
 from tvm_ext.model.integer.shift_add import LONGEST_CHAIN, nearest_chain, run_chain
 from tvm_ext.model.layer import LONGEST_SHIFT
-from tvm_ext.runtime.layout import Array
+from tvm_ext.runtime.copying import Array
 
 TOLERANCE = 0.75
 """Any error under one output step leaves the rounded result within 1 LSB. The margin is for the float32

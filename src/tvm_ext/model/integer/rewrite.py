@@ -14,7 +14,8 @@ from tvm_ext.model.integer.tracer import Tracer, read_grid
 from tvm_ext.model.integer.values import Joined, Layer, Move, Operand, Sum
 from tvm_ext.model.layer import mark
 from tvm_ext.model.progress import Progress, track
-from tvm_ext.runtime.layout import Array, Reshape
+from tvm_ext.runtime.copying import Array
+from tvm_ext.runtime.layout import Reshape
 
 _PATTERNS = {**weighted.PATTERNS, **elementwise.PATTERNS, **movement.PATTERNS}
 _SUMMING = ("nn.conv2d", "nn.conv2d_transpose", "matmul", "nn.avg_pool2d")

@@ -11,7 +11,7 @@ import numpy as np
 from tvm_ext.model.integer.products import Borders, Elementwise, Product, Window, sum_taps
 from tvm_ext.model.integer.shift_add import run_chain
 from tvm_ext.model.layer import LONGEST_SHIFT
-from tvm_ext.runtime.layout import Array
+from tvm_ext.runtime.copying import Array
 
 INT8_MIN, INT8_MAX = -128, 127
 

@@ -10,7 +10,7 @@ from functools import cache
 
 import numpy as np
 
-from tvm_ext.runtime.layout import Array
+from tvm_ext.runtime.copying import Array
 
 LONGEST_CHAIN = 5
 _SHIFTS = 12

@@ -11,7 +11,7 @@ from tvm_ext.model.frontends.nodes import dtype_of, shape_of
 from tvm_ext.model.graph import Graph, constant_of
 from tvm_ext.model.integer.lowering import Lowering
 from tvm_ext.model.integer.values import Grid, Operand, Sum, View
-from tvm_ext.runtime.layout import Array
+from tvm_ext.runtime.copying import Array
 
 Pattern = Callable[["Tracer", ir.Var, ir.Call], Sum]
 """Describes the result of one operator, or raises a CompileError that says why the host must compute it."""

@@ -10,7 +10,8 @@ from tvm import ir, tirx
 
 from tvm_ext.model.integer.products import Elementwise, Product
 from tvm_ext.model.layer import Note
-from tvm_ext.runtime.layout import Array, Reshape, Shape, Transpose, forms, pack
+from tvm_ext.runtime.copying import Array
+from tvm_ext.runtime.layout import Reshape, Shape, Transpose, forms, pack
 
 Move = Reshape | Transpose
 

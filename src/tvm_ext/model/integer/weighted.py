@@ -14,7 +14,8 @@ from tvm_ext.model.integer.products import Convolution, Dense, Slide, Window
 from tvm_ext.model.integer.tracer import Pattern, Tracer
 from tvm_ext.model.integer.values import Addend, Layer, Operand, Sum, View
 from tvm_ext.model.layer import Note
-from tvm_ext.runtime.layout import Array, Reshape, Shape
+from tvm_ext.runtime.copying import Array
+from tvm_ext.runtime.layout import Reshape, Shape
 
 
 def convolution(tracer: Tracer, var: ir.Var, call: ir.Call) -> Sum:

@@ -5,14 +5,12 @@ import tokenize
 import zipfile
 import zlib
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
-import numpy.typing as npt
 
 from tvm_ext.errors import InputError
-
-Array = npt.NDArray[Any]
+from tvm_ext.runtime.copying import Array
 
 MAX_BYTES = 4 << 30
 _NPY, _ZIP = b"\x93NUMPY", b"PK"

@@ -15,8 +15,8 @@ from tvm_ext.errors import Error, InputError, InstallError
 from tvm_ext.files import PathLike, write_atomically
 from tvm_ext.hw import Hardware, HardwareLike
 from tvm_ext.runtime import layout
-from tvm_ext.runtime.copying import DType
-from tvm_ext.runtime.layout import Array, Shape, forms
+from tvm_ext.runtime.copying import Array, DType
+from tvm_ext.runtime.layout import Shape, forms
 from tvm_ext.runtime.models import serial
 from tvm_ext.runtime.models.host_code import BuildHost, HostFunction, HostRun, NumpyCode
 from tvm_ext.runtime.models.inputs import InputSpec

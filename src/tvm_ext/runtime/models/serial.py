@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tvm_ext.runtime.layout import Array
+from tvm_ext.runtime.copying import Array
 
 _ALIGNMENT_BYTES = 64
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import combinations
 
 from tvm_ext.hw import Geometry
+from tvm_ext.runtime.driver import round_up
 from tvm_ext.schedule.rules.epilogue import finish
 from tvm_ext.schedule.rules.formula import Formula
 from tvm_ext.schedule.rules.frames import resident_frame
@@ -44,7 +45,7 @@ def _traffic(operation: Operation) -> int:
 
     def size(source: Source) -> int:
         *outer, channels, rows, columns = source.shape
-        lanes = -(-channels // _TYPICAL_BLOCK) * _TYPICAL_BLOCK
+        lanes = round_up(channels, _TYPICAL_BLOCK)
         return math.prod(outer) * lanes * rows * columns * source.buffer.dtype.bits
 
     return size(operation.output) + sum(size(operand.source) for operand in operation.operands.values())

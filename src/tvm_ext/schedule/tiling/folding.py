@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from tvm_ext.schedule.rules.operation import Operation, Term, Window
 from tvm_ext.schedule.tiling.arrangement import IMAGE, KERNEL, Arrangement
+from tvm_ext.schedule.tiling.blocks import ceil_div
 
 Folds = tuple[int, int]
 UNFOLDED = (0, 0)
@@ -27,7 +28,7 @@ def fold_options(operation: Operation, block: int) -> list[Folds]:
     def cost(folds: Folds) -> tuple[int, int]:
         """Elements packed, and steps for each block of outputs."""
         windows = [_folded(w, fold) if fold else w for w, fold in zip((rows, columns), folds, strict=True)]
-        blocks = -(-channels * max(folds[0], 1) * max(folds[1], 1) // block)
+        blocks = ceil_div(channels * max(folds[0], 1) * max(folds[1], 1), block)
         return blocks * math.prod(w.size for w in windows), blocks * math.prod(w.real_taps for w in windows)
 
     size, steps = cost(UNFOLDED)
@@ -60,7 +61,7 @@ def _step(window: Window, fold: int) -> int:
 
 
 def _folded(window: Window, fold: int) -> Window:
-    step, taps = _step(window, fold), -(-window.taps // fold)
+    step, taps = _step(window, fold), ceil_div(window.taps, fold)
     stride, dilation = window.stride // step, max(fold * window.dilation // step, 1)
     return Window(
         window.outputs, taps, stride * (window.outputs - 1) + dilation * (taps - 1) + 1, stride, dilation

@@ -11,7 +11,7 @@ from tvm_ext.model.frontends import nodes
 from tvm_ext.model.frontends.canonical.qdq import Quantization, quantization_of
 from tvm_ext.model.frontends.graph import Graph, Rule
 from tvm_ext.model.frontends.nodes import Expr, Shape, constant, is_constant, shape_of, value_of
-from tvm_ext.runtime.models.array_files import Array
+from tvm_ext.runtime.copying import Array
 
 _FLOAT_ARITHMETIC: dict[str, Callable[..., Any]] = {
     "add": np.add,

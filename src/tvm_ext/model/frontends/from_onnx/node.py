@@ -12,7 +12,7 @@ from tvm_ext.model.frontends import nodes
 from tvm_ext.model.frontends.canonical.constants import quantized_constant
 from tvm_ext.model.frontends.graph import Graph
 from tvm_ext.model.frontends.nodes import Expr, Shape
-from tvm_ext.runtime.models.array_files import Array
+from tvm_ext.runtime.copying import Array
 
 Value = Array | Expr
 """A constant stays a NumPy array until an operator needs it in the graph."""

@@ -10,7 +10,7 @@ from tvm_ext.errors import CompileError
 from tvm_ext.model.frontends.from_onnx.authoring import Author
 from tvm_ext.model.frontends.from_tflite.reading import Network, Operator, Tensor
 from tvm_ext.model.frontends.sizes import resolve_sizes
-from tvm_ext.runtime.models.array_files import Array
+from tvm_ext.runtime.copying import Array
 
 _ACTIVATION = tflite.ActivationFunctionType
 _CLIPS = {_ACTIVATION.RELU6: (0, 6), _ACTIVATION.RELU_N1_TO_1: (-1, 1)}
