@@ -118,3 +118,12 @@ def test_disasm(cli, save, launch, tmp_path):
     assert out.endswith("FINISH  # [red]conv\n")
     assert ": dst=" in cli("disasm", path).out
     assert cli("disasm", tmp_path / "absent.npz").status == 2
+
+
+@pytest.mark.parametrize("command", ["disasm", "check", "replay"])
+def test_a_model_is_not_called_a_damaged_launch(cli, tmp_path, command):
+    (tmp_path / "model.vta").write_bytes(b"\x89VTA\r\n\x1a\n")
+    status, _, err = cli(command, tmp_path / "model.vta")
+    assert status == 2
+    assert "is a compiled model" in err
+    assert "tvm_ext.capture" in err

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -82,6 +83,11 @@ class Recording:
     @classmethod
     def load(cls, path: PathLike) -> "Recording":
         """Read and validate a file. Whatever is wrong with it, the result is an `InputError`."""
+        if Path(path).suffix.lower() == ".vta":
+            raise InputError(
+                f"{path} is a compiled model, not a recorded launch. Run it inside "
+                "`with tvm_ext.capture(FOLDER):`, and give a file from that folder."
+            )
         try:
             arrays = read_arrays(path, _LIMITS_BYTES)
             meta = _parse_meta(_text(arrays, "meta")) if "meta" in arrays else {}
