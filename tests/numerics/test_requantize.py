@@ -46,7 +46,9 @@ def execute(scheme, inputs):
             case Chain(shifts):
                 older = value
                 for shift in shifts:
-                    older, value = value, in_int32((older >> shift[:, 0]) + value)
+                    is_taken = np.isfinite(shift[:, 0])
+                    stepped = (older >> np.where(is_taken, shift[:, 0], 0).astype(int)) + value
+                    older, value = value, in_int32(np.where(is_taken, stepped, older))
         in_int32(value)
     return value
 
@@ -82,7 +84,7 @@ def scalar_term(factor, zero_point):
 
 
 def assert_all_hold(goal, has_mul, rng):
-    schemes = propose(goal, has_mul=has_mul, fast=False)
+    schemes = propose(goal, has_mul=has_mul, fast=False, group=2)
     assert schemes
     inputs = [hard_inputs(rng, term) for term in goal.terms]
     for scheme in schemes:
@@ -114,6 +116,17 @@ def test_every_proposed_scheme_keeps_its_bound(seed, depth, exponents, largest, 
     terms += [scalar_term(residual, zeros[1])] if residual else []
     low = zeros[1] if seed % 2 else -128
     assert_all_hold(make_goal(terms, rng.normal(size=CHANNELS) * 60, zeros[1], low), has_mul, rng)
+
+
+def test_later_groups_of_channels_skip_the_steps_that_they_do_not_need():
+    rng = np.random.default_rng(0)
+    factors = np.repeat([1.97, 1.5, 1.75, 1.5, 1.25, 1], 2) / 1024
+    *_, grouped, uniform = assert_all_hold(
+        make_goal([dense_term(rng, 576, factors)], zero_point=-128), False, rng
+    )
+    (chain,) = (step for step in grouped.steps if isinstance(step, Chain))
+    assert np.isfinite(chain.shifts).sum(axis=0).ravel()[::2].tolist() == [4, 2, 2, 1, 1, 1]
+    assert (grouped.name, uniform.name) == ("1-4 shift-adds", "4 shift-adds")
 
 
 @settings(max_examples=100)

@@ -99,6 +99,8 @@ class Layer:
     """Other runs of layers that give the same output: by another scheme, or not fused."""
     function: ByteFunction | None = field(default=None, repr=False)
     """What it stands for exactly, if it is a function of its first input alone."""
+    has_chain: bool = False
+    """Whether it scales by shifting and adding, so that the order of its channels matters to its speed."""
 
     @property
     def output(self) -> Tensor:
@@ -184,6 +186,11 @@ class Network:
     def is_private(self, tensor: Tensor, reader: Node) -> bool:
         """Whether nothing but that node needs the tensor."""
         return self.readers[tensor] == [reader] and tensor not in self.outputs
+
+    def is_on_device(self, tensor: Tensor) -> bool:
+        """Whether layers write it, so that it may never leave the device."""
+        producer = self.producers.get(tensor)
+        return isinstance(producer, Layer) or (producer is not None and producer.operator == "concat")
 
     def replacing(self, nodes: Mapping[Node, Node]) -> "Network":
         return replace(self, nodes=tuple(nodes.get(it, it) for it in self.nodes)).pruned()

@@ -19,6 +19,7 @@ from tvm_ext.model.frontends import ImportedModel, import_model
 from tvm_ext.model.fusing import fuse_layers
 from tvm_ext.model.host.beyond_list import find_beyond_list
 from tvm_ext.model.ops import fuse_integer_calls
+from tvm_ext.model.ordering import sort_channels
 from tvm_ext.model.placement.alternatives import Alternatives, Routes
 from tvm_ext.model.placement.assemble import assemble
 from tvm_ext.model.placement.islands import idle_islands
@@ -146,7 +147,8 @@ class Compilation:
         return Model(parts, device)
 
     def _layers(self, extra: Sequence[Tensor]) -> Network:
-        return fuse_layers(fuse_integer_calls(self._rewrite.finish(extra), self._declined), self._numerics)
+        network = sort_channels(self._rewrite.finish(extra), self._rewrite.finish(), self._numerics)
+        return fuse_layers(fuse_integer_calls(network, self._declined), self._numerics)
 
     def _schedule(self, extra: Sequence[Tensor] = ()) -> ScheduledNetwork:
         """Untuned, and also returning the `extra` tensors."""

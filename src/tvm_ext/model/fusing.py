@@ -62,16 +62,14 @@ class _Fuser:
         ways = self._with_pool, self._with_residual, self._with_function
         for first in feeders:
             if options := [it for way in ways for it in way(first, last)]:
-                fused = self._numerics.fastest(options, self._is_resident)
-                cycles = [self._numerics.cycles(it, self._is_resident) for it in (fused, first, last)]
+                fused = self._numerics.fastest(options, self._network.is_on_device)
+                cycles = [
+                    self._numerics.cycles(it, self._network.is_on_device) for it in (fused, first, last)
+                ]
                 if (gain := sum(cycles[1:]) - cycles[0]) > most:
                     apart = ((before, after) for before in _schemes(first) for after in _schemes(last))
                     best, most = replace(fused, alternatives=(*fused.alternatives, *apart)), gain
         return best
-
-    def _is_resident(self, tensor: Tensor) -> bool:
-        producer = self._network.producers.get(tensor)
-        return isinstance(producer, Layer) or (producer is not None and producer.operator == "concat")
 
     def _with_pool(self, first: Layer, pool: Layer) -> Iterator[Layer]:
         terms = pool.operation.terms
@@ -92,9 +90,7 @@ class _Fuser:
         if layer.meaning is None:
             return [layer]
         meaning = layer.meaning._replace(goal=replace(layer.meaning.goal, borders_first=True))
-        schemes = self._numerics.propose(meaning.goal, layer.output.shape)
-        write = self._numerics.write
-        return [write(meaning, it, layer.output, layer.operator, layer.products) for it in schemes] or [layer]
+        return self._numerics.restate(layer, meaning) or [layer]
 
     def _with_function(self, first: Layer, last: Layer) -> Iterator[Layer]:
         pieces = last.function and last.function.pieces

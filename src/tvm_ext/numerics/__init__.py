@@ -17,7 +17,7 @@ from tvm_ext.numerics.products import (
 )
 from tvm_ext.numerics.requantising.gating import scale_product
 from tvm_ext.numerics.requantising.goal import INT8_MAX, INT8_MIN, TOLERANCE, Goal, Summand, per_channel
-from tvm_ext.numerics.requantising.requantize import propose, propose_sums, round_keeping_sums
+from tvm_ext.numerics.requantising.requantize import chain_lengths, propose, propose_sums, round_keeping_sums
 from tvm_ext.numerics.requantising.residuals import propose_with_residual
 from tvm_ext.numerics.requantising.scheme import LONGEST_SHIFT, Accumulate, Apply, Scheme, Start
 from tvm_ext.numerics.requantising.shift_add import reachable_below
@@ -49,6 +49,7 @@ __all__ = [
     "WindowSum",
     "Windows",
     "by_input",
+    "chain_lengths",
     "data_term",
     "dequantize",
     "find_borders",

@@ -8,7 +8,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from tvm_ext.hw import Memory
-from tvm_ext.ir.loops.indices import FALSE, TRUE, Binding, Condition, Index, Var, substitute_condition
+from tvm_ext.ir.loops.indices import FALSE, TRUE, Binding, Condition, Index, Var, substitute_condition, tests
 from tvm_ext.ndarrays import Array
 
 SCOPES = {"local.inp_buffer": Memory.INP, "local.wgt_buffer": Memory.WGT, "local.acc_buffer": Memory.ACC}
@@ -224,6 +224,15 @@ def reads(value: Value) -> list[Read]:
     if isinstance(value, Read):
         return [value]
     return [read for child in children(value) for read in reads(child)]
+
+
+def positions(value: Value) -> Iterator[Index]:
+    """The indices on which the value depends, other than those of its reads."""
+    for node in walk(value):
+        if isinstance(node, Where):
+            yield from tests(node.condition)
+        elif isinstance(node, Position):
+            yield node.index
 
 
 def tables_of(value: Value) -> list[Read]:

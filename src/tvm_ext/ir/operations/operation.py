@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tvm_ext.ir.loops import indices as ix
 from tvm_ext.ir.loops.indices import Condition, Index, Var
 from tvm_ext.ir.loops.statements import Function
-from tvm_ext.ir.loops.values import Buffer, Operator, Read, Value, reads
+from tvm_ext.ir.loops.values import Buffer, Operator, Read, Value, positions, reads
 from tvm_ext.ir.operations.views import Source, view
 from tvm_ext.ndarrays import Shape
 from tvm_ext.numerics import Window, Windows
@@ -166,6 +166,10 @@ class Operation:
         """Each element-wise expression in order, with what it starts or gives."""
         pooled = [(self.pooling.value, self.pooling.result)] if self.pooling else []
         return [*((it.initial, it.result) for it in self.terms), *pooled, (self.tail, self.output.buffer)]
+
+    def is_placed(self, value: Value) -> bool:
+        """Whether one of its expressions tests or uses the row or the column."""
+        return any(index.variables() - set(self.roles.channel) for index in positions(value))
 
     def with_resident(self, positions: Collection[int]) -> "Operation":
         return replace(self, resident=frozenset(self.parameters[position] for position in positions))

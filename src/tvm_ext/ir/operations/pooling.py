@@ -88,8 +88,7 @@ def _require_fusable(first: Operation, pool: Operation) -> None:
 def _is_uniform(value: Value, operation: Operation) -> bool:
     """Whether it is the same function of the sums all over the picture."""
     operands = (operation.operands.get(read) for read in vx.reads(value))
-    is_placed = any(isinstance(node, vx.Where | vx.Position) for node in vx.walk(value))
-    return not is_placed and all(it.row == it.column == Index() for it in operands if it)
+    return not operation.is_placed(value) and all(it.row == it.column == Index() for it in operands if it)
 
 
 def _keeps_order(value: Value, operation: Operation) -> bool:

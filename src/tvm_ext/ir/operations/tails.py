@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from tvm_ext.ir.loops import indices as ix
 from tvm_ext.ir.loops import values as vx
 from tvm_ext.ir.loops.indices import Index, Var
 from tvm_ext.ir.loops.statements import Function
@@ -24,9 +23,6 @@ def join_terms_and_tail(
     values = [tail, *(term.initial for term in terms)]
     reads = [read for value in values for read in vx.reads(value) if read.buffer not in results]
     _require_no_overwrite(target, terms, reads)
-    for index in (index for value in values for index in _positions(value)):
-        if not index.variables() <= {*roles.row, *roles.column}:
-            raise Declined(f"it depends on the position {index}, which is not just a row or column")
     operands = {read: _operand(read, roles) for read in dict.fromkeys(reads)}
     return Operation(definition, roles, view(target, roles), tuple(terms), tail, operands)
 
@@ -39,14 +35,6 @@ def _require_no_overwrite(target: Read, terms: Sequence[Term], operands: Iterabl
             f"it overwrites {target.buffer.name} while other outputs still need it; "
             "write the result to another parameter"
         )
-
-
-def _positions(value: Value) -> Iterator[Index]:
-    for node in vx.walk(value):
-        if isinstance(node, vx.Where):
-            yield from ix.tests(node.condition)
-        elif isinstance(node, vx.Position):
-            yield node.index
 
 
 def _operand(read: Read, roles: Roles) -> TailOperand:

@@ -47,6 +47,8 @@ class SchemeStage(NamedTuple):
     """PRODUCT, SHIFT_ADD, START, or an operator such as `>>`."""
     operand: int | TableForm
     term: int = 0
+    channels: int = 0
+    """If not 0, only so many channels take this step of a chain."""
 
 
 class Outline(NamedTuple):
@@ -91,12 +93,18 @@ def _stages(goal: Goal, scheme: Scheme, channels: int | None) -> Iterator[tuple[
         elif isinstance(step, Start):
             yield _table_stage(START, step.table, None)
         elif not isinstance(step, Accumulate):
-            yield from (_table_stage(SHIFT_ADD, shifts, channels) for shifts in step.shifts)
+            yield from (_chain_stage(shifts, channels) for shifts in step.shifts)
         elif goal.terms[step.term].is_scalar:
             yield SchemeStage(PRODUCT, int(step.weights.flat[0]), step.term), None
         else:
             weights = step.weights[:, :, 0, 0] if goal.terms[step.term].product == Dense() else step.weights
             yield SchemeStage(PRODUCT, TableForm(weights.shape), step.term), weights
+
+
+def _chain_stage(shifts: Array, channels: int | None) -> tuple[SchemeStage, Array | None]:
+    is_taken = np.isfinite(shifts)
+    stage, table = _table_stage(SHIFT_ADD, np.where(is_taken, shifts, 0), channels)
+    return stage if is_taken.all() else stage._replace(channels=int(is_taken[:, 0, 0].sum())), table
 
 
 def _table_stage(kind: str, values: Array, channels: int | None) -> tuple[SchemeStage, Array | None]:
@@ -127,7 +135,9 @@ class _SchemeWriter:
         for stage in stages:
             if stage.kind == SHIFT_ADD:
                 shifted = vx.binary(Operator.SHIFT_RIGHT, older, self._operand("chain", stage))
-                older, value = value, builder.combine(SHIFT_ADD, Operator.ADD, shifted, value)
+                is_taken = ix.below(builder.point[1], stage.channels) if stage.channels else ix.TRUE
+                stepped = vx.where(is_taken, vx.binary(Operator.ADD, shifted, value), older)
+                older, value = value, builder.stage(SHIFT_ADD, stepped)
             elif stage.kind == PRODUCT:
                 older = value = self._accumulate(value, stage)
             else:

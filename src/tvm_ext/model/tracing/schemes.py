@@ -57,7 +57,8 @@ class Numerics:
             even = propose(replace(goal, borders_first=True), has_mul=self.hw.has_mul, fast=self.fast)
             if even:  # The stage takes only what is the same all over a picture.
                 return even
-        return propose(goal, has_mul=self.hw.has_mul, fast=self.fast, bias_reach=self.bias_reach(goal, shape))
+        reach, block = self.bias_reach(goal, shape), self.hw.geometry.block
+        return propose(goal, has_mul=self.hw.has_mul, fast=self.fast, bias_reach=reach, group=block)
 
     def bias_reach(self, goal: Goal, shape: Shape) -> float:
         """The largest bias that the GEMM can add, or infinity where that would gain nothing."""
@@ -75,7 +76,15 @@ class Numerics:
             except Declined as reason:
                 raise CompileError(str(reason)) from None
         inputs = tuple(meaning.sources[it] if isinstance(it, int) else Tensor.of(it) for it in arguments)
-        return Layer(operator, inputs, (output,), self._operations[key], scheme.name, products, meaning)
+        operation = self._operations[key]
+        return Layer(
+            operator, inputs, (output,), operation, scheme.name, products, meaning, has_chain=scheme.has_chain
+        )
+
+    def restate(self, layer: Layer, meaning: Meaning) -> list[Layer]:
+        """A layer with another meaning, by each scheme."""
+        schemes = self.propose(meaning.goal, layer.output.shape)
+        return [self.write(meaning, it, layer.output, layer.operator, layer.products) for it in schemes]
 
     def write_function(self, function: ByteFunction, source: Tensor, output: Tensor, operator: str) -> Layer:
         if Extension.TABLE in self.hw.extensions:

@@ -122,6 +122,11 @@ class Goal:
         corrections = (it.zero_point_term(it.weights, self.borders, it.factor) for it in self.terms)
         return np.asarray(sum(corrections, self.bias + self.zero_point))
 
+    def unclipped_reach(self, term: Summand) -> Array:
+        """How large `term` plus the bias can be while the result is not clipped."""
+        others = sum(other.reach for other in self.terms if other is not term)
+        return np.asarray(np.minimum(self.span + others, term.reach + np.abs(self.bias)))
+
     def with_bounded_bias(self) -> "Goal":
         """The same goal. Past a certain bias, a channel is clipped whatever its inputs."""
         limit = sum(term.reach for term in self.terms) + np.maximum(self.span, 256)

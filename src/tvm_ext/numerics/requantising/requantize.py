@@ -14,7 +14,7 @@ from tvm_ext.ndarrays import Array
 from tvm_ext.numerics.products import Elementwise
 from tvm_ext.numerics.requantising.goal import INT8_MAX, INT8_MIN, Goal, Summand, per_channel
 from tvm_ext.numerics.requantising.scheme import LONGEST_SHIFT, Draft, Scheme
-from tvm_ext.numerics.requantising.shift_add import LONGEST_CHAIN, nearest_chain, run_chain
+from tvm_ext.numerics.requantising.shift_add import LONGEST_CHAIN, chain_miss, nearest_chains, run_chain
 
 _FAST_SCALAR_TOLERANCE = 4
 _DEAD_SPAN = 0.25
@@ -23,18 +23,32 @@ _LEAST_FRACTION_BITS = 3
 _MULTIPLIER_BITS = 9
 _SCALAR_HEADROOM = 64
 _FLOAT32_SLACK = 1e-4
+_UNITS_LOST_BY_A_CHAIN = 5
+
+_Scaling = tuple[str, Draft, Array]
+"""A name, and a draft whose value is a term times 2 ** the exponent that follows."""
 
 
-def propose(goal: Goal, *, has_mul: bool, fast: bool, bias_reach: float = np.inf) -> list[Scheme]:
+def propose(
+    goal: Goal, *, has_mul: bool, fast: bool, bias_reach: float = np.inf, group: int = 0
+) -> list[Scheme]:
     """The simplest sufficient scheme of each kind; none if int32 cannot hold the layer.
 
     A bias within `bias_reach` is cheaper to add, so bits that are not needed are given up for that.
+    With a `group`, each run of so many channels may have a shorter chain than the run before it.
     """
     goal = _settle_dead_channels(goal.with_bounded_bias())
     foldable = all(term.factor.shape[1:] == (1, 1) for term in goal.terms)
     if foldable and (single := _single_digit(goal, fast)):
         return [single]
-    kinds = [_folded(goal, bias_reach) if foldable else (), _scaled(goal, has_mul)]
+    kinds = [_folded(goal, bias_reach) if foldable else ()]
+    if (lead := _scaled_term(goal)) is not None:
+        ways = (
+            [_multiplied(goal, lead)]
+            if has_mul
+            else [_chained(goal, lead, it) for it in _chain_choices(goal, lead, group)]
+        )
+        kinds += [_scaled(goal, lead, drafts) for drafts in ways]
     if foldable and all(term.product == Elementwise() for term in goal.terms):
         kinds.append(_repeated(goal))
     return [scheme for kind in kinds if (scheme := _first_sufficient(kind, goal.tolerance))]
@@ -138,17 +152,18 @@ def _folded_upwards(goal: Goal, top_shift: Array, count: int) -> Scheme:
     return draft.finish(f"{count} digits", shift)
 
 
-def _scaled(goal: Goal, has_mul: bool) -> Iterator[Scheme]:
-    """Scale the largest term, then fold the others, such as a residual, on top of it."""
-    lead = max(range(len(goal.terms)), key=lambda index: goal.terms[index].weights.size)
+def _scaled_term(goal: Goal) -> int | None:
+    """The largest term, if it can be scaled and the others can be folded."""
+    lead = max(goal.terms, key=lambda term: term.weights.size)
+    can_scale = lead.is_short and lead.weights.any() and np.all(lead.factor > 0)
+    can_fold = all(term.factor.shape[1:] == (1, 1) for term in goal.terms if term is not lead)
+    return goal.terms.index(lead) if can_scale and can_fold else None
+
+
+def _scaled(goal: Goal, lead: int, drafts: Iterable[_Scaling]) -> Iterator[Scheme]:
+    """Fold the other terms, such as a residual, on top of the scaled one."""
     others = [index for index in range(len(goal.terms)) if index != lead]
-    if not (goal.terms[lead].is_short and goal.terms[lead].weights.any()) or np.any(
-        goal.terms[lead].factor <= 0
-    ):
-        return
-    if any(goal.terms[index].factor.shape[1:] != (1, 1) for index in others):
-        return
-    for name, draft, exponent in _multiplied(goal, lead) if has_mul else _chained(goal, lead):
+    for name, draft, exponent in drafts:
         if not others:
             if exponent.min() >= 0:
                 yield draft.finish(name, exponent, scaled=lead)
@@ -175,24 +190,46 @@ def _start_scaled(goal: Goal, lead: int) -> tuple[Draft, Array]:
     return draft, term.factor / headroom
 
 
-def _chained(goal: Goal, lead: int) -> Iterator[tuple[str, Draft, Array]]:
-    """Drafts whose value is the term times 2 ** exponent, by ever longer chains."""
-    for length in range(LONGEST_CHAIN + 1):
-        factor = goal.terms[lead].factor
-        shifts = nearest_chain(factor, length)
+def chain_lengths(goal: Goal) -> Array:
+    """For each channel, the steps that a chain needs."""
+    goal = _settle_dead_channels(goal.with_bounded_bias())
+    lead = _scaled_term(goal)
+    return np.zeros(1, np.int64) if lead is None else _lengths(goal, lead, _UNITS_LOST_BY_A_CHAIN)
+
+
+def _lengths(goal: Goal, lead: int, units_lost: int) -> Array:
+    term = goal.terms[lead]
+    room, reach = goal.tolerance - units_lost * term.factor, goal.unclipped_reach(term)
+    misses = (chain_miss(term.factor, length) * reach for length in range(LONGEST_CHAIN))
+    return np.asarray(np.cumprod([np.any(it > room, axis=(1, 2)) for it in misses], axis=0).sum(axis=0))
+
+
+def _chain_choices(goal: Goal, lead: int, group: int) -> Iterator[list[Array]]:
+    """The lengths to try in turn: with shorter chains for the later groups, and with one for all channels."""
+    lengths = _lengths(goal, lead, _UNITS_LOST_BY_A_CHAIN)
+    if 0 < group < len(lengths):
+        longest_from_here = np.maximum.accumulate(lengths[::-1])[::-1].clip(min=1)
+        if np.ptp(falling := longest_from_here[::group]):
+            yield [np.repeat(falling, group)[: len(lengths)]]
+    least = _lengths(goal, lead, 0).max()
+    yield [np.full(len(goal.terms[lead].factor), length) for length in range(least, LONGEST_CHAIN + 1)]
+
+
+def _chained(goal: Goal, lead: int, choices: Iterable[Array]) -> Iterator[_Scaling]:
+    for lengths in choices:
+        shifts = nearest_chains(goal.terms[lead].factor, lengths)
         gain, _ = run_chain(shifts)
-        if np.abs((np.log2(gain / factor) + 0.5) % 1 - 0.5).min() > 0.01:
-            continue
         draft, factor = _start_scaled(goal, lead)
         exponent = np.rint(np.log2(gain / factor)).astype(np.int64)
         early = np.maximum(exponent - LONGEST_SHIFT, _excess_bits(draft.magnitude * gain)).clip(min=0)
         draft.shift(early)
         draft.chain(shifts)
-        yield {0: "shift", 1: "1 shift-add"}.get(length, f"{length} shift-adds"), draft, exponent - early
+        count = "-".join(map(str, sorted({lengths.min(), lengths.max()})))
+        yield {"0": "shift", "1": "1 shift-add"}.get(count, f"{count} shift-adds"), draft, exponent - early
 
 
-def _multiplied(goal: Goal, lead: int) -> Iterator[tuple[str, Draft, Array]]:
-    """As `_chained`, by MUL. Shifts that all channels share come first, since immediates are cheaper."""
+def _multiplied(goal: Goal, lead: int) -> Iterator[_Scaling]:
+    """Shifts that all channels share come first, since immediates are cheaper."""
     for shared in (True, False):
         draft, factor = _start_scaled(goal, lead)
         largest = draft.magnitude * factor + np.abs(goal.bias) + 256

@@ -56,6 +56,10 @@ class Scheme:
     """The most, in output steps, by which the value before rounding can miss the goal. Infinite if
     some input could make an accumulator wrap, or if a weight that channels share would have to differ."""
 
+    @property
+    def has_chain(self) -> bool:
+        return any(isinstance(step, Chain) for step in self.steps)
+
 
 @dataclass
 class Draft:
@@ -117,7 +121,7 @@ class Draft:
                 # results lie, and grow only with the result; past the clip it no longer matters.
                 skew = self._skew(term, parts)
                 offset = offset + skew * goal.bias
-                error = error + np.abs(skew) * self._unclipped_reach(term)
+                error = error + np.abs(skew) * goal.unclipped_reach(term)
             else:
                 error = error + self._folding_error(term, parts)
         if goal.borders_first and offset[0].size > 1 and self._can_start_from_borders():
@@ -179,12 +183,6 @@ class Draft:
             self.steps.append(Apply("max", low.astype(np.int64)))
         if np.any(most + error - rounding >= goal.high):
             self.steps.append(Apply("min", high.astype(np.int64)))
-
-    def _unclipped_reach(self, term: Summand) -> Array:
-        """How large `term` plus the bias can be while the result is not clipped."""
-        goal = self.goal
-        others = sum(other.reach for other in goal.terms if other is not term)
-        return np.asarray(np.minimum(goal.span + others, term.reach + np.abs(goal.bias)))
 
     @staticmethod
     def _skew(term: Summand, parts: list[tuple[Array, Array]]) -> Array:

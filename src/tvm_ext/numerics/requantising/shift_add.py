@@ -4,6 +4,8 @@ A chain starts with two registers that both hold the value. Each step shifts the
 adds the newer one to it: `t[k + 1] = (t[k - 1] >> d[k]) + t[k]`. Only the shifts differ between channels.
 Because the order of the shifts matters, far more factors are in reach than with a sum of powers of two:
 four steps come within 0.21% of any factor, up to a power of two, where a sum needs eight terms.
+
+Most channels need fewer. Those skip the first steps, which leaves the value in both registers.
 """
 
 from functools import cache
@@ -11,8 +13,11 @@ from functools import cache
 import numpy as np
 
 from tvm_ext.ndarrays import Array
+from tvm_ext.numerics.requantising.goal import per_channel
 
 LONGEST_CHAIN = 5
+SKIPPED = np.inf
+"""The shift of a step that a channel does not take."""
 _SHIFTS = 12
 
 
@@ -33,6 +38,22 @@ def nearest_chain(factors: Array, length: int) -> Array:
     above = np.searchsorted(mantissas, wanted, side="right").clip(max=len(mantissas) - 1)
     below_is_nearer = wanted - mantissas[above - 1] <= mantissas[above] - wanted
     return np.asarray(shifts[:, above - below_is_nearer])
+
+
+def nearest_chains(factors: Array, lengths: Array) -> Array:
+    """As `nearest_chain`, with a length for each channel."""
+    shifts = np.full((lengths.max(), len(lengths), *factors.shape[1:]), SKIPPED)
+    for length in np.unique(lengths[lengths > 0]):
+        shifts[-length:] = np.where(
+            per_channel(lengths == length), nearest_chain(factors, length), shifts[-length:]
+        )
+    return shifts
+
+
+def chain_miss(factors: Array, length: int) -> Array:
+    """The relative error of the nearest chain."""
+    gain, _ = run_chain(nearest_chain(factors, length))
+    return np.asarray(np.abs(2 ** ((np.log2(gain / factors) + 0.5) % 1 - 0.5) - 1))
 
 
 def reachable_below(factors: Array, length: int) -> Array:

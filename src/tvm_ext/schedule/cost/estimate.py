@@ -118,7 +118,7 @@ def _live_tiles(blocked: Blocked, prices: Prices) -> Iterator[int]:
         read_later = {read.buffer for value in values[number + 1 :] for read in vx.reads(value)}
         waiting = sum(result in read_later for result in results[:number])
         # Work in place needs a tile without holes and one formula for all of it.
-        uneven = any(isinstance(node, vx.Where | vx.Position) for node in vx.walk(values[number]))
+        uneven = blocked.operation.is_placed(values[number])
         reads_tile = any(read not in blocked.shared_operands for read in vx.reads(values[number]))
         copies = reads_tile and (uneven or blocked.has_holes)
         yield stage.acc_tiles + waiting + copies

@@ -15,6 +15,7 @@ from tvm_ext.runtime import Layout
 from tvm_ext.schedule.loops.bias import add_bias
 from tvm_ext.schedule.loops.operands import Operands
 from tvm_ext.schedule.loops.output_tile import OutputTile, on_chip
+from tvm_ext.schedule.loops.partial_steps import take_partial_steps
 from tvm_ext.schedule.loops.pooling import pool_in_place
 from tvm_ext.schedule.loops.reduction import ReductionLoops
 from tvm_ext.schedule.tiling.blocks import Blocked
@@ -75,7 +76,9 @@ def _reductions(tile: OutputTile, operands: Operands) -> Iterator[Statement]:
 def _epilogue(tile: OutputTile, operands: Operands) -> Iterator[Statement]:
     operation = tile.blocked.operation
     output = tile.packer.image(operation.output).at(tile.image_point)
-    value = operands.restate(operation.tail)
+    steps, rest = take_partial_steps(tile, operands)
+    yield from steps
+    value = operands.restate(rest)
     if not operation.terms:
         # Alone, the stage would not be tiled, and would run on the host if it touched no SRAM.
         result = on_chip("result", Memory.ACC, value.dtype, tile.inner)

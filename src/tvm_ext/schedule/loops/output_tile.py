@@ -57,9 +57,10 @@ class OutputTile:
 
     @property
     def position(self) -> dict[Var, Index]:
-        """The row and column of the original function, in terms of this tile."""
-        roles = self.blocked.operation.roles
-        return {var: self.point[name] for name in PICTURE for var in getattr(roles, name)}
+        """The row and column of the original function, and the first channel of the block, in this tile."""
+        roles, first = self.blocked.operation.roles, self.image_point["channel"] * self.lanes["lane"].extent
+        picture = {var: self.point[name] for name in PICTURE for var in getattr(roles, name)}
+        return picture | dict.fromkeys(roles.channel, first)
 
     def channel_point(self, group: Index, block: Index, per_group: int) -> dict[str, Index]:
         """Where a group's block lies in a tensor with the standard layout."""

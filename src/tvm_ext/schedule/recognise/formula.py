@@ -53,6 +53,9 @@ class Formula:
         """`terms` stand for the reductions."""
         target = Read(self.output, tuple(map(Index.of, self.variables)))
         operation = join_terms_and_tail(self.function, roles, target, terms, self.value)
+        for index in (index for value, _ in operation.stages for index in vx.positions(value)):
+            if not index.variables() <= {*roles.row, *roles.column}:
+                raise Declined(f"it depends on the position {index}, which is not just a row or column")
         return replace(operation, resident=self.resident)
 
 
