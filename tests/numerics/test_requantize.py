@@ -136,6 +136,17 @@ def test_sums_of_tensors_keep_their_bound(first, second, zero, other_zero, resul
     assert_all_hold(make_goal(terms, zero_point=result_zero), has_mul, np.random.default_rng(0))
 
 
+@pytest.mark.parametrize("seed", range(40))
+def test_a_sum_keeps_its_bound_for_every_pair_of_bytes(seed):
+    rng = np.random.default_rng(seed)
+    *zeros, zero = rng.choice([-128, *rng.integers(-128, 128, 2)], 3).tolist()
+    terms = [scalar_term(2 ** rng.uniform(-2, 1.5), it) for it in zeros]
+    goal = make_goal(terms, zero_point=zero, low=zero if seed % 2 else -128)
+    pairs = np.mgrid[-128:128, -128:128].reshape(2, 1, -1)
+    for scheme in propose(goal, has_mul=False, fast=False):
+        assert np.abs(execute(scheme, pairs) - real_result(goal, pairs)).max() <= 0.5 + scheme.error + 1e-9
+
+
 @pytest.mark.parametrize("has_mul", [False, True])
 def test_dead_channels_become_constants_and_do_not_spoil_the_rest(has_mul):
     rng = np.random.default_rng(0)

@@ -116,6 +116,14 @@ class Goal:
             np.maximum(np.abs(self.low - self.zero_point), np.abs(self.high - self.zero_point)) + 1
         )
 
+    @property
+    def is_addition(self) -> bool:
+        """Whether it only scales whole tensors and adds them."""
+        return all(
+            it.product == Elementwise() and it.factor.shape[1:] == (1, 1) and np.all(it.weights * it.factor)
+            for it in self.terms
+        )
+
     @cached_property
     def offset(self) -> Array:
         """What is added to the products of the bare bytes, in output steps."""

@@ -7,6 +7,7 @@ where the core has it, and by a chain of shifts and adds where it has not.
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -105,12 +106,15 @@ def _single_digit(goal: Goal, fast: bool) -> Scheme | None:
 
 def _repeated(goal: Goal) -> Iterator[Scheme]:
     """A shared weight gains a bit from a second GEMM step, which is cheaper than a digit and its shift."""
-    for extra_bits in (1, 2):
-        draft, shift = Draft(goal), _digit_shift(goal.terms) + extra_bits
+    for extra_bits in (0, 1, 2):
+        shift = _digit_shift(goal.terms) + extra_bits
         if 0 <= shift.min() <= shift.max() <= LONGEST_SHIFT:
-            for index, term in enumerate(goal.terms):
-                accumulate_exactly(draft, index, np.rint(_fold(term, shift)))
-            yield draft.finish("repeated steps", shift)
+            # The nearest weights may err in opposite directions, which is worse.
+            drafts = {rounding: Draft(goal) for rounding in (np.rint, np.floor, np.ceil)}
+            for (rounding, draft), (index, term) in product(drafts.items(), enumerate(goal.terms)):
+                accumulate_exactly(draft, index, rounding(_fold(term, shift)))
+            name = "repeated steps" if extra_bits else "1 digit"
+            yield min((it.finish(name, shift) for it in drafts.values()), key=lambda it: it.error)
 
 
 def _top_shifts(goal: Goal, shift: Array, bias_reach: float) -> Iterator[Array]:

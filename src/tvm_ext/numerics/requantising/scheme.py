@@ -1,18 +1,18 @@
 """Integer recipes for a goal, and the proof of how far each can stray."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from tvm_ext.ndarrays import Array
-from tvm_ext.numerics.products import (
-    Convolution,
-)
+from tvm_ext.numerics.products import Convolution
 from tvm_ext.numerics.requantising.goal import INT8_MIN, Goal, Summand, per_channel
 from tvm_ext.numerics.requantising.shift_add import run_chain
 
 LONGEST_SHIFT = 15
 """Every core shifts this far by a tensor."""
+_MOST_SKEW = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,6 +112,7 @@ class Draft:
         """
         goal, unit = self.goal, 0.5 ** np.asarray(right)
         error, offset = self._loss * unit, goal.bias + goal.zero_point + 0.5
+        achieved = []
         for index, term in enumerate(goal.terms):
             parts = [(step.weights, gain * unit) for step, gain in self._gains if step.term == index]
             for weights, gain in parts:
@@ -123,7 +124,9 @@ class Draft:
                 offset = offset + skew * goal.bias
                 error = error + np.abs(skew) * goal.unclipped_reach(term)
             else:
-                error = error + self._folding_error(term, parts)
+                achieved.append((term, np.asarray(sum(weights * gain[..., None] for weights, gain in parts))))
+        is_addition = scaled is None and goal.is_addition
+        error = error + (_addition_error(goal, achieved) if is_addition else _folding_error(achieved))
         if goal.borders_first and offset[0].size > 1 and self._can_start_from_borders():
             offset, missed = self._start_from_borders(offset, self._gains[0][1] * unit)
             error = error + missed
@@ -192,10 +195,32 @@ class Draft:
             gain = gain * first_weights.flat[0] / term.weights.flat[0]
         return np.asarray(gain / term.factor - 1)
 
-    @staticmethod
-    def _folding_error(term: Summand, parts: list[tuple[Array, Array]]) -> Array:
-        missed = -term.weights * term.factor[..., None]
-        for weights, gain in parts:
-            missed = missed + weights * gain[..., None]
-        least, most = term.span(missed)
-        return np.asarray(np.maximum(-least, most))
+
+_Achieved = Sequence[tuple[Summand, Array]]
+"""Terms, each with the real weights that a scheme gives it."""
+
+
+def _missed(achieved: _Achieved, skew: Array | float) -> Iterator[tuple[Array, Array]]:
+    """The range by which each term strays from `1 + skew` times its goal."""
+    for term, weights in achieved:
+        yield term.span(weights - term.weights * (term.factor * (1 + skew))[..., None])
+
+
+def _folding_error(achieved: _Achieved) -> Array:
+    return np.asarray(sum(np.maximum(-least, most) for least, most in _missed(achieved, 0)))
+
+
+def _addition_error(goal: Goal, achieved: _Achieved) -> Array:
+    """Weights that err alike scale the whole sum, and that costs nothing where the sum is clipped.
+
+    Any such skew gives a bound. The best one is that of one of the weights, or none.
+    """
+    ends = (goal.low - 1, goal.high + 1)
+    floor, ceiling = np.asarray(-np.inf), np.asarray(np.inf)
+    skews = ((weights / term.weights)[..., 0] / term.factor - 1 for term, weights in achieved)
+    for skew in (np.zeros(1), *(it.clip(-_MOST_SKEW, _MOST_SKEW) for it in skews)):
+        least, most = map(sum, zip(*_missed(achieved, skew), strict=True))
+        first, last = (skew * (end - goal.zero_point - goal.bias) for end in ends)
+        floor = np.maximum(floor, least + np.minimum(first, last))
+        ceiling = np.minimum(ceiling, most + np.maximum(first, last))
+    return np.asarray(np.maximum(-floor, ceiling))
