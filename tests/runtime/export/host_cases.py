@@ -2,11 +2,16 @@
 
 import itertools
 import math
+from dataclasses import replace
 
 import numpy as np
 
-from tvm_ext.runtime.models.host import DTYPES, PIECE, HostOperation, is_valid
+from tvm_ext.hw import PRESETS
+from tvm_ext.runtime import HostStep, Program, Role
+from tvm_ext.runtime.models import InputSpec, ModelParts
+from tvm_ext.runtime.models.host import DTYPES, PIECE, HostCode, HostOperation, HostRun, is_valid
 from tvm_ext.runtime.models.host.code import OPERATORS
+from tvm_ext.runtime.program import ProgramTensor
 
 NAMES = sorted(OPERATORS.keys() - {PIECE})
 _SIZES = (1, 2, 3, 5, 16, 19, 40)
@@ -139,3 +144,36 @@ def cases(name, rng, most_types):
                 arrays[1] % size - size * (dtypes[1][0] == "i" and rng.random() < 0.5), dtypes[1]
             )
         yield operation, arrays
+
+
+def on_the_host(codes):
+    """A model with one step for each pair of a code and its inputs."""
+    inputs = [it for _, arrays in codes for it in arrays]
+    specs = [InputSpec(f"x{n}", it.shape, it.dtype.name) for n, it in enumerate(inputs)]
+    specs += [
+        InputSpec(f"y{n}", it.operations[-1].shape, it.operations[-1].dtype)
+        for n, (it, _) in enumerate(codes)
+    ]
+    roles = [Role.INPUT] * len(inputs) + [Role.OUTPUT] * len(codes)
+    tensors = tuple(ProgramTensor(*it[:3], role, 0) for it, role in zip(specs, roles, strict=True))
+    numbers, steps = iter(range(len(inputs))), []
+    for result, (code, arrays) in enumerate(codes, len(inputs)):
+        reads = [next(numbers) for _ in arrays]
+        steps.append(HostStep("host", HostRun(code, len(arrays)), (*reads, result), (result,)))
+    program = Program("host", PRESETS["amaranth"], tensors, tuple(range(len(tensors))), tuple(steps))
+    return ModelParts(program, tuple(specs[: len(inputs)]), tuple(specs[len(inputs) :]), (), None), inputs
+
+
+def through_views(operation, arrays, rng):
+    """The operation, whose first operand may come in transposed, and whose last may be a constant."""
+    constants = (arrays.pop(),) if len(arrays) > 1 and rng.random() < 0.4 else ()
+    count, first = len(arrays) + len(constants), arrays[0]
+    if rng.random() < 0.5:
+        return HostCode(constants, (operation,), (count,)), arrays
+    axes = tuple(rng.sample(range(first.ndim), first.ndim))
+    turn = HostOperation("permute_dims", (0,), axes, first.shape, first.dtype.name, "turn")
+    operation = replace(operation, arguments=(count, *operation.arguments[1:]))
+    return HostCode(constants, (turn, operation), (count + 1,)), [
+        first.transpose(np.argsort(axes)),
+        *arrays[1:],
+    ]

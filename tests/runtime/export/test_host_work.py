@@ -2,7 +2,6 @@
 
 import os
 import random
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,49 +10,13 @@ import tvm_ext
 from tests.model.networks import FORMS
 from tests.model.random_networks import Graph
 from tests.model.test_random_networks import CORES
-from tests.runtime.export.host_cases import NAMES, cases
-from tvm_ext.hw import PRESETS, Design
-from tvm_ext.runtime import HostStep, Program, Role
-from tvm_ext.runtime.export.host.translation import TRANSLATIONS
-from tvm_ext.runtime.models import InputSpec, ModelParts
-from tvm_ext.runtime.models.host import HostCode, HostOperation, HostRun
-from tvm_ext.runtime.program import ProgramTensor
+from tests.runtime.export.host_cases import NAMES, cases, on_the_host, through_views
+from tvm_ext.hw import Design
+from tvm_ext.runtime.models.host import HostCode, HostOperation
+from tvm_ext.runtime.models.kernels.translation import TRANSLATIONS
 
 CASES = int(os.environ.get("TVM_EXT_CASES", 6))
 TOLERANCES = {"float16": 4e-3, "float32": 2e-6, "float64": 1e-13}
-
-
-def on_the_host(codes):
-    """A model with one step for each pair of a code and its inputs."""
-    inputs = [it for _, arrays in codes for it in arrays]
-    specs = [InputSpec(f"x{n}", it.shape, it.dtype.name) for n, it in enumerate(inputs)]
-    specs += [
-        InputSpec(f"y{n}", it.operations[-1].shape, it.operations[-1].dtype)
-        for n, (it, _) in enumerate(codes)
-    ]
-    roles = [Role.INPUT] * len(inputs) + [Role.OUTPUT] * len(codes)
-    tensors = tuple(ProgramTensor(*it[:3], role, 0) for it, role in zip(specs, roles, strict=True))
-    numbers, steps = iter(range(len(inputs))), []
-    for result, (code, arrays) in enumerate(codes, len(inputs)):
-        reads = [next(numbers) for _ in arrays]
-        steps.append(HostStep("host", HostRun(code, len(arrays)), (*reads, result), (result,)))
-    program = Program("host", PRESETS["amaranth"], tensors, tuple(range(len(tensors))), tuple(steps))
-    return ModelParts(program, tuple(specs[: len(inputs)]), tuple(specs[len(inputs) :]), (), None), inputs
-
-
-def through_views(operation, arrays, rng):
-    """The operation, whose first operand may come in transposed, and whose last may be a constant."""
-    constants = (arrays.pop(),) if len(arrays) > 1 and rng.random() < 0.4 else ()
-    count, first = len(arrays) + len(constants), arrays[0]
-    if rng.random() < 0.5:
-        return HostCode(constants, (operation,), (count,)), arrays
-    axes = tuple(rng.sample(range(first.ndim), first.ndim))
-    turn = HostOperation("permute_dims", (0,), axes, first.shape, first.dtype.name, "turn")
-    operation = replace(operation, arguments=(count, *operation.arguments[1:]))
-    return HostCode(constants, (turn, operation), (count + 1,)), [
-        first.transpose(np.argsort(axes)),
-        *arrays[1:],
-    ]
 
 
 def test_every_listed_operator_has_a_translation():

@@ -9,12 +9,12 @@ from typing import NamedTuple
 from tvm_ext.errors import InputError, InstallError
 from tvm_ext.runtime.export import cores
 from tvm_ext.runtime.export.header import MemoryNeeds, model_header
-from tvm_ext.runtime.export.host.scratch import place_in_scratch
-from tvm_ext.runtime.export.host.views import size_of
 from tvm_ext.runtime.export.image import ArenaImage
 from tvm_ext.runtime.export.steps import write_steps
 from tvm_ext.runtime.export.tables import model_source
 from tvm_ext.runtime.models import ModelParts
+from tvm_ext.runtime.models.kernels.scratch import place_in_scratch
+from tvm_ext.runtime.models.kernels.views import size_of
 
 _HERE = Path(__file__).parent
 _SHIPPED = _HERE / "folder"
@@ -80,7 +80,9 @@ def _simulator() -> dict[str, str]:
     if folder is None:
         raise InstallError("this installation lacks the simulator's sources. Install tvm-ext again.")
     engine = {
-        path: it for path, it in _sources_in(folder).items() if not path.startswith(("copy/", "module."))
+        path: it
+        for path, it in _sources_in(folder).items()
+        if not path.startswith(("copy/", "host/", "module."))
     }
     units = (f"engine/{it}" for it in engine if it.endswith(".cpp") and it not in _ONLY_FOR_X86)
     whole = "".join(f'#include "{it}"\n' for it in ("../ports/vta_sim.cpp", *units))

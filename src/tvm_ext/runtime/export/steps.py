@@ -1,13 +1,13 @@
 """One run of a program as the C runtime's steps. It follows calling/call.py."""
 
 from tvm_ext.runtime.arrays.layout import forms, is_reversible
-from tvm_ext.runtime.export.host.formulas import Value, leaves
-from tvm_ext.runtime.export.host.loops import CStep, StepWriter
-from tvm_ext.runtime.export.host.packing import pack, unpack
-from tvm_ext.runtime.export.host.translation import translate
-from tvm_ext.runtime.export.host.views import Space, View
 from tvm_ext.runtime.export.image import ArenaImage
 from tvm_ext.runtime.models.host import HostCode, HostRun
+from tvm_ext.runtime.models.kernels.formulas import Value, leaves
+from tvm_ext.runtime.models.kernels.loops import CStep, StepWriter
+from tvm_ext.runtime.models.kernels.packing import pack, unpack
+from tvm_ext.runtime.models.kernels.translation import translate
+from tvm_ext.runtime.models.kernels.views import Space, View
 from tvm_ext.runtime.program import HostStep, Role
 
 

@@ -6,12 +6,12 @@ from tvm_ext.hw import Design, Memory
 from tvm_ext.runtime.boards import identify
 from tvm_ext.runtime.export import c_text, cores
 from tvm_ext.runtime.export.header import named_ports, run_signature
-from tvm_ext.runtime.export.host.loops import CStep, KernelUse
-from tvm_ext.runtime.export.host.views import Space, View, size_of
 from tvm_ext.runtime.export.image import ArenaImage
 from tvm_ext.runtime.models import ModelParts
+from tvm_ext.runtime.models.kernels.loops import CStep, KernelUse
+from tvm_ext.runtime.models.kernels.views import Space, View, size_of
 
-PROGRAM_VERSION = 1
+PROGRAM_VERSION = 2
 _DRIVERS = {Design.HLS: "hls", Design.CHISEL: "chisel", Design.CHISEL_UNPIPELINED: "chisel"}
 
 

@@ -5,7 +5,7 @@
 #include "vta.h"
 
 /* Changes with these tables and the kernels, so that a model cannot be built with another's runtime. */
-#define VTA_PROGRAM_VERSION 1
+#define VTA_PROGRAM_VERSION 2
 
 #define VTA_MOST_LOOPS 32
 #define VTA_MOST_OPERANDS 5

@@ -1,5 +1,6 @@
 /* Running a model: its steps in order, on the host and on the core. */
 #include "vta_driver.h"
+#include "vta_loops.h"
 
 typedef struct run {
   vta_instance* instance;
@@ -8,7 +9,8 @@ typedef struct run {
 } run;
 
 /* The exporter never makes an input or the weights a kernel's result. */
-static uint8_t* start_of(const run* run, uint32_t space) {
+static uint8_t* start_of(const void* context, uint32_t space) {
+  const run* run = context;
   const vta_memory* memory = &run->instance->memory;
   const uint32_t first_output = VTA_TENSORS + run->instance->model->input_count;
   if (space == VTA_SCRATCH) return memory->scratch;
@@ -18,31 +20,9 @@ static uint8_t* start_of(const run* run, uint32_t space) {
                               : run->outputs[space - first_output];
 }
 
-static vta_status make_call(const run* run, const vta_call* call, const int32_t* index, int32_t loops) {
-  void* operands[VTA_MOST_OPERANDS];
-  for (uint32_t i = 0; i < call->operand_count; ++i) {
-    const vta_operand* operand = &call->operands[i];
-    int32_t offset = (int32_t)operand->offset;
-    for (int32_t loop = 0; loop < loops; ++loop) offset += index[loop] * operand->strides[loop];
-    operands[i] = start_of(run, operand->space) + offset;
-  }
-  return call->kernel(operands, call->settings);
-}
-
-static vta_status compute(const run* run, const vta_step* step) {
-  const int32_t loops = step->numbers[0], *extents = step->numbers + 1;
-  int32_t index[VTA_MOST_LOOPS], loop;
-  for (loop = 0; loop < loops; ++loop) index[loop] = 0;
-  do {
-    for (uint32_t i = 0; i < step->call_count; ++i) VTA_TRY(make_call(run, &step->calls[i], index, loops));
-    for (loop = loops - 1; loop >= 0 && ++index[loop] == extents[loop]; --loop) index[loop] = 0;
-  } while (loop >= 0);
-  return VTA_OK;
-}
-
 static vta_status take_step(const run* run, const vta_step* step) {
   vta_instance* instance = run->instance;
-  if (step->action == VTA_COMPUTE) return compute(run, step);
+  if (step->action == VTA_COMPUTE) return vta_compute(step, start_of, run);
   const uint32_t offset = (uint32_t)step->numbers[0], size = (uint32_t)step->numbers[1];
   if (step->action == VTA_ACQUIRE) return vta_acquire(instance, offset, size);
   if (step->action == VTA_RELEASE) return vta_release(instance, offset, size);

@@ -19,9 +19,11 @@ typedef uint64_t u64;
 typedef float f32;
 typedef double f64;
 
+#ifndef KERNEL
 #define KERNEL(name)     \
   vta_kernel vta_##name; \
   vta_status vta_##name(void* const* operands, const int32_t* settings)
+#endif
 
 /* A kernel that gives each of settings[0] elements from `a`, the element of its operand. */
 #define UNARY(name, Result, A, expression)         \

@@ -1,14 +1,14 @@
 /* Choosing elements by index. */
 #include "vta_kernels.h"
 
-/* The operands are indices, which cannot lie outside the table, and the table. */
-#define TABLE(bits)                                                             \
-  KERNEL(table_##bits) {                                                        \
-    u##bits* result = operands[0];                                              \
-    const i32* indices = operands[1];                                           \
-    const u##bits* table = operands[2];                                         \
-    for (i32 i = 0, n = settings[0]; i < n; ++i) result[i] = table[indices[i]]; \
-    return VTA_OK;                                                              \
+/* The operands are indices and a table of settings[1] entries. No index can read past the last. */
+#define TABLE(bits)                                                                                        \
+  KERNEL(table_##bits) {                                                                                   \
+    u##bits* result = operands[0];                                                                         \
+    const u32 *indices = operands[1], last = (u32)settings[1] - 1;                                         \
+    const u##bits* table = operands[2];                                                                    \
+    for (i32 i = 0, n = settings[0]; i < n; ++i) result[i] = table[indices[i] < last ? indices[i] : last]; \
+    return VTA_OK;                                                                                         \
   }
 TABLE(8)
 TABLE(16)

@@ -2,13 +2,13 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
-from tvm_ext.runtime.export.host import elementwise, movement, products, reductions
-from tvm_ext.runtime.export.host.formulas import Value, parts
-from tvm_ext.runtime.export.host.loops import StepWriter
-from tvm_ext.runtime.export.host.views import View
 from tvm_ext.runtime.models.host import HostCode
+from tvm_ext.runtime.models.kernels import elementwise, movement, products, reductions
+from tvm_ext.runtime.models.kernels.formulas import Value, parts
+from tvm_ext.runtime.models.kernels.loops import StepWriter
+from tvm_ext.runtime.models.kernels.views import View
 
 TRANSLATIONS: Mapping[str, elementwise.Translate] = {
     name: translate
@@ -18,8 +18,13 @@ TRANSLATIONS: Mapping[str, elementwise.Translate] = {
 _MOST_PARTS = 24  # Of one formula, so that its registers stay in the cache.
 
 
-def translate(writer: StepWriter, code: HostCode, inputs: Sequence[Value]) -> list[Value]:
-    """The results, which may still be formulas."""
+def translate(
+    writer: StepWriter,
+    code: HostCode,
+    inputs: Sequence[Value],
+    instead: Callable[[int, Sequence[Value]], View | None] = lambda _number, _earlier: None,
+) -> list[Value]:
+    """The results, which may still be formulas. `instead` may give an operation's value in another way."""
     reads = Counter([*(it for operation in code.operations for it in operation.arguments), *code.results])
     values: list[Value] = []
 
@@ -32,6 +37,9 @@ def translate(writer: StepWriter, code: HostCode, inputs: Sequence[Value]) -> li
         keep(value)
     for operation in code.operations:
         writer.label = f"{operation.operator}: {operation.name}"
+        if given := instead(len(values), values):
+            keep(given)
+            continue
         operands = [values[it] for it in operation.arguments]
         size = math.prod(operation.shape)
         if operation.operator in elementwise.TRANSLATIONS:  # So would one that is broadcast.

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tvm_ext.ndarrays import Shape
-from tvm_ext.runtime.export.host.views import View, size_of
+from tvm_ext.runtime.models.kernels.views import View, size_of
 
 _MOST_FOLDED = 4096
 _CONVERSIONS = {

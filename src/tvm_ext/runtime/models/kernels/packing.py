@@ -6,11 +6,11 @@ import numpy as np
 
 from tvm_ext.ndarrays import Shape
 from tvm_ext.runtime.arrays import layout
-from tvm_ext.runtime.export.host.formulas import Formula, Value, bitwise, cast, each, with_leaves
-from tvm_ext.runtime.export.host.loops import StepWriter
-from tvm_ext.runtime.export.host.movement import fill_borders
-from tvm_ext.runtime.export.host.products import multiply
-from tvm_ext.runtime.export.host.views import View, size_of
+from tvm_ext.runtime.models.kernels.formulas import Formula, Value, bitwise, cast, each, with_leaves
+from tvm_ext.runtime.models.kernels.loops import StepWriter
+from tvm_ext.runtime.models.kernels.movement import fill_borders
+from tvm_ext.runtime.models.kernels.products import multiply
+from tvm_ext.runtime.models.kernels.views import View, size_of
 
 
 def pack(writer: StepWriter, target: View, value: Value, steps: layout.Layout) -> None:

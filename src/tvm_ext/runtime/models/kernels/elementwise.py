@@ -6,10 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from tvm_ext.runtime.export.host.formulas import Formula, Value, bitwise, cast, each, short_name, widest
-from tvm_ext.runtime.export.host.loops import StepWriter
-from tvm_ext.runtime.export.host.views import View, size_of
 from tvm_ext.runtime.models.host import TABLE_ENTRIES, HostOperation
+from tvm_ext.runtime.models.kernels.formulas import Formula, Value, bitwise, cast, each, short_name, widest
+from tvm_ext.runtime.models.kernels.loops import StepWriter
+from tvm_ext.runtime.models.kernels.views import View, size_of
 
 Translate = Callable[..., Value]
 """From the step writer, the operation and its operands."""
@@ -77,7 +77,7 @@ def _table(writer: StepWriter, operation: HostOperation, data: Value, table: Val
         rows = View.of(np.arange(table.shape[0]) * TABLE_ENTRIES, "int32")
         indices = arithmetic("add", indices, _along(writer, operation, rows))
     formula = each(f"table_{8 * size_of(table.dtype)}", table.dtype, indices)
-    return replace(formula, table=writer.contiguous(table))
+    return replace(formula, settings=(table.size,), table=writer.contiguous(table))
 
 
 def _plain(function: Callable[..., Value]) -> Translate:

@@ -5,11 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from tvm_ext.runtime.export.host.elementwise import WIDE, Translate, arithmetic, where
-from tvm_ext.runtime.export.host.formulas import Value, cast, parts, short_name, widest, with_leaves
-from tvm_ext.runtime.export.host.loops import StepWriter
-from tvm_ext.runtime.export.host.views import View
 from tvm_ext.runtime.models.host import HostOperation
+from tvm_ext.runtime.models.kernels.elementwise import WIDE, Translate, arithmetic, where
+from tvm_ext.runtime.models.kernels.formulas import Value, cast, parts, short_name, widest, with_leaves
+from tvm_ext.runtime.models.kernels.loops import StepWriter
+from tvm_ext.runtime.models.kernels.views import View
 
 _COMBINING = {"sum": "add", "max": "maximum"}
 # Many short rows are quicker across than along: one element-by-element operation for each place in a row.

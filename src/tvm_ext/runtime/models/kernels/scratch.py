@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from tvm_ext.runtime.driver import round_up
-from tvm_ext.runtime.export.host.loops import CStep
-from tvm_ext.runtime.export.host.views import Space, Storage
+from tvm_ext.runtime.models.kernels.loops import CStep
+from tvm_ext.runtime.models.kernels.views import Space, Storage
 from tvm_ext.runtime.program.memory_plan import lowest_gap
 
 ALIGNMENT_BYTES = 64

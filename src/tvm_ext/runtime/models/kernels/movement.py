@@ -4,11 +4,11 @@ import math
 from collections.abc import Mapping
 
 from tvm_ext.ndarrays import Shape
-from tvm_ext.runtime.export.host.elementwise import Translate, arithmetic
-from tvm_ext.runtime.export.host.formulas import Value, cast, with_leaves
-from tvm_ext.runtime.export.host.loops import StepWriter
-from tvm_ext.runtime.export.host.views import View, size_of
 from tvm_ext.runtime.models.host import HostOperation
+from tvm_ext.runtime.models.kernels.elementwise import Translate, arithmetic
+from tvm_ext.runtime.models.kernels.formulas import Value, cast, with_leaves
+from tvm_ext.runtime.models.kernels.loops import StepWriter
+from tvm_ext.runtime.models.kernels.views import View, size_of
 
 
 def fill_borders(writer: StepWriter, padded: View, before: Shape, shape: Shape, fill: View) -> View:

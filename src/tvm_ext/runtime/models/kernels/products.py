@@ -5,11 +5,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from tvm_ext.runtime.export.host.elementwise import Translate
-from tvm_ext.runtime.export.host.formulas import Value, cast, short_name
-from tvm_ext.runtime.export.host.loops import StepWriter
-from tvm_ext.runtime.export.host.views import View, size_of
 from tvm_ext.runtime.models.host import HostOperation
+from tvm_ext.runtime.models.kernels.elementwise import Translate
+from tvm_ext.runtime.models.kernels.formulas import Value, cast, short_name
+from tvm_ext.runtime.models.kernels.loops import StepWriter
+from tvm_ext.runtime.models.kernels.views import View, size_of
 
 _MOST_WINDOW_BYTES = 1 << 20  # Beyond this, a convolution takes one row of its result at a time.
 

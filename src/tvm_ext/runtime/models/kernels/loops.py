@@ -12,8 +12,8 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from tvm_ext.ndarrays import Shape
-from tvm_ext.runtime.export.host.formulas import Formula, Value, leaves, parts, with_leaves
-from tvm_ext.runtime.export.host.views import View, merged_axes, size_of
+from tvm_ext.runtime.models.kernels.formulas import Formula, Value, leaves, parts, with_leaves
+from tvm_ext.runtime.models.kernels.views import View, merged_axes, size_of
 
 _REGISTER_BYTES = 4096
 
