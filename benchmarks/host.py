@@ -1,7 +1,8 @@
 """The host's time in a compiled model, over the time of the whole source model in onnxruntime or LiteRT.
 
-Run as `python -m benchmarks.host [FILE...]`. By default it takes the reference networks. Other files may be
-float ONNX models, such as those that `benchmarks.quantising --folder` keeps; their open sizes become 128.
+Run as `python -m benchmarks.host [FILE...]`. By default it takes the reference networks, and YOLOv8n's layers
+with random weights, which the name `yolov8n` also gives. Other files may be float ONNX models, such as those
+that `benchmarks.quantising --folder` keeps; their open sizes become 128.
 Both sides run in turn on one thread, and the best of several runs counts. "In a call" is all of a call but
 its launches, whose simulation empties the host's caches. "Alone" is the report's figure: the host's steps
 and packing. Each file is also run where only NumPy can be imported.
@@ -17,11 +18,13 @@ import time
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 from ai_edge_litert.interpreter import Interpreter
 
 import tvm_ext
 from benchmarks.reference import reference_folder
+from benchmarks.yolo import yolov8n
 from tests.runtime.models.only_numpy import run_with_only_numpy
 
 NETWORKS = (
@@ -99,10 +102,11 @@ def main():
     print(
         f"{'network':26}{'launches':>9}{'source, ms':>12}{'in a call, ms':>18}{'alone, ms':>18}   only NumPy"
     )
-    for path in (
-        map(Path, sys.argv[1:]) if sys.argv[1:] else (reference_folder() / "models" / it for it in NETWORKS)
-    ):
-        measure(path)
+    with tempfile.TemporaryDirectory() as folder:
+        for name in sys.argv[1:] or (*(reference_folder() / "models" / it for it in NETWORKS), "yolov8n"):
+            if name == "yolov8n":
+                onnx.save(yolov8n(), name := Path(folder, "yolov8n.onnx"))
+            measure(Path(name))
 
 
 if __name__ == "__main__":
