@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.18)
-project(tvm_ext LANGUAGES CXX)
+project(tvm_ext LANGUAGES C CXX)
 
-option(TVM_EXT_SANITIZE "Build the simulator with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(TVM_EXT_SANITIZE "Build the simulator and the host's kernels with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -34,14 +34,32 @@ nanobind_add_module(_strided NOMINSIZE NB_SUPPRESS_WARNINGS
                     src/native/copy/module.cpp src/native/copy/strided_copy.cpp)
 target_compile_options(_strided PRIVATE -Wall -Wextra)
 
+# The host's kernels are those of an exported model. Fusing a product with a sum would change its rounding.
+nanobind_add_module(_kernels NOMINSIZE NB_SUPPRESS_WARNINGS src/native/host/module.cpp src/native/host/kernels.c)
+target_include_directories(_kernels PRIVATE src/tvm_ext/runtime/export/folder/runtime)
+target_compile_options(_kernels PRIVATE -Wall -Wextra -ffp-contract=off -fno-math-errno -fno-trapping-math)
+set_target_properties(_kernels PROPERTIES C_VISIBILITY_PRESET hidden)
+include(CheckCSourceCompiles)
+foreach(targets "default,avx2,arch=x86-64-v4" "default,avx2")
+  string(MAKE_C_IDENTIFIER "clones_for_${targets}" is_offered)
+  check_c_source_compiles("__attribute__((target_clones(\"${targets}\"))) static int zero(void) { return 0; }
+                           int main(void) { return zero(); }" ${is_offered})
+  if(${is_offered})
+    target_compile_definitions(_kernels PRIVATE VTA_CLONES="${targets}")
+    break()
+  endif()
+endforeach()
+
 if(TVM_EXT_SANITIZE)
   set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
-  target_compile_options(_native PRIVATE ${sanitizers} -O1 -g -D_GLIBCXX_ASSERTIONS)
-  target_link_options(_native PRIVATE ${sanitizers})
+  foreach(module _native _kernels)
+    target_compile_options(${module} PRIVATE ${sanitizers} -O1 -g -D_GLIBCXX_ASSERTIONS)
+    target_link_options(${module} PRIVATE ${sanitizers})
+  endforeach()
 endif()
 
 install(TARGETS _native LIBRARY DESTINATION tvm_ext/hw/sim)
-install(TARGETS _strided LIBRARY DESTINATION tvm_ext/runtime)
+install(TARGETS _strided _kernels LIBRARY DESTINATION tvm_ext/runtime)
 # An exported model carries the simulator's sources.
 install(DIRECTORY src/native/ DESTINATION tvm_ext/runtime/export/engine
-        PATTERN copy EXCLUDE PATTERN module.cpp EXCLUDE)
+        PATTERN copy EXCLUDE PATTERN host EXCLUDE PATTERN module.cpp EXCLUDE)

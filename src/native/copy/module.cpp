@@ -3,21 +3,13 @@
 
 #include <algorithm>
 
+#include "buffer.h"
 #include "strided_copy.h"
 
 namespace nb = nanobind;
 
 namespace vta {
 namespace {
-
-// The buffer protocol gives strides in bytes, so any element type and alignment will do.
-struct Buffer : Py_buffer {
-  Buffer(nb::handle array, int flags) {
-    if (PyObject_GetBuffer(array.ptr(), this, flags) != 0) throw nb::python_error();
-  }
-  Buffer(const Buffer&) = delete;
-  ~Buffer() { PyBuffer_Release(this); }
-};
 
 void copy(nb::handle target_array, nb::handle source_array) {
   const Buffer target(target_array, PyBUF_STRIDED), source(source_array, PyBUF_STRIDED_RO);

@@ -1,4 +1,7 @@
-"""Running a .vta file in a process that can import nothing but the standard library, NumPy and tvm_ext."""
+"""Running a .vta file in a process that can import nothing but the standard library, NumPy and tvm_ext.
+
+The runtime's own native modules are hidden too. The simulator's stays, in the place of a board.
+"""
 
 import subprocess
 import sys
@@ -10,7 +13,8 @@ import sys
 
 class OnlyNumpy:
     def find_spec(self, name, *_):
-        if name.partition(".")[0] not in {*sys.stdlib_module_names, "numpy", "tvm_ext"}:
+        is_native = name.startswith("tvm_ext.runtime._")
+        if is_native or name.partition(".")[0] not in {*sys.stdlib_module_names, "numpy", "tvm_ext"}:
             raise ModuleNotFoundError(f"No module named {name!r}", name=name)
 
 sys.meta_path.insert(0, OnlyNumpy())
@@ -18,7 +22,7 @@ import numpy, tvm_ext
 try:
     model = tvm_ext.load(sys.argv[1])
     str(model.report())
-    numpy.savez(sys.argv[3], *model.run([dict(numpy.load(sys.argv[2]))])[0].values())
+    numpy.savez(sys.argv[3], *model.run([dict(numpy.load(sys.argv[2]))] * 2)[1].values())
 except tvm_ext.Error as error:
     sys.exit(str(error))
 """

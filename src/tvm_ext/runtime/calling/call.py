@@ -1,6 +1,7 @@
 """One call of a loaded program: arguments in, launches and host steps, results out."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from tvm_ext.runtime.arrays.constant import ConstantArray
 from tvm_ext.runtime.arrays.device_array import DeviceArray
 from tvm_ext.runtime.arrays.pool import MemoryBlock
 from tvm_ext.runtime.calling.loader import LoadedProgram, RegionOffset
-from tvm_ext.runtime.copying import aligned_copy, copy
+from tvm_ext.runtime.copying import aligned_copy, contiguous, copy
 from tvm_ext.runtime.devices.device import Device
 from tvm_ext.runtime.driver import LaunchTime
 from tvm_ext.runtime.program import HostStep, Role
@@ -19,11 +20,32 @@ Arguments = Mapping[int, Argument]
 """Checked arguments, by tensor index."""
 
 
+class Shortcut(NamedTuple):
+    """A faster way through a host step, from packed bytes to packed bytes."""
+
+    stages: Sequence[Callable[[list[Array]], bool]]
+    """Each takes scratch memory, `reads` and `kept`. If one gives False, the step must run as usual."""
+    scratch_bytes: int
+    reads: Sequence[int]
+    """Those on the device come packed."""
+    kept: Sequence[int]
+    """The results that stay on the host."""
+    packed: Mapping[int, slice]
+    """Where the results for the device lie in scratch memory."""
+
+
 class KernelCall:
     """One call. Create and run it while holding `Device.turn()`."""
 
-    def __init__(self, loaded: LoadedProgram, device: Device, arguments: Arguments) -> None:
+    def __init__(
+        self,
+        loaded: LoadedProgram,
+        device: Device,
+        arguments: Arguments,
+        shortcuts: Mapping[HostStep, Shortcut],
+    ) -> None:
         self._loaded, self._device, self._arguments = loaded, device, arguments
+        self._shortcuts = shortcuts
         self._plan, self._tensors = loaded.plan, loaded.plan.program.tensors
         self._places = dict(loaded.constants)
         self._resident = {
@@ -103,10 +125,29 @@ class KernelCall:
                 copy(argument, self._read(index))
 
     def _run_on_host(self, step: HostStep) -> None:
+        if step in self._shortcuts and self._take(self._shortcuts[step]):
+            return
         views = {index: self._host_view(index) for index in step.tensors}
         step.run(*(views[index] for index in step.tensors))
         for index in step.writes:
             self._write(index, views[index])
+
+    def _take(self, shortcut: Shortcut) -> bool:
+        scratch = self._loaded.host_scratch(shortcut.scratch_bytes)
+        kept = {i: np.empty(self._tensors[i].shape, self._tensors[i].dtype) for i in shortcut.kept}
+        arrays = [scratch, *map(self._as_it_lies, shortcut.reads), *kept.values()]
+        for stage in shortcut.stages:
+            if not stage(arrays):
+                return False
+        self._on_host.update(kept)
+        for index, span in shortcut.packed.items():
+            self._device.driver.write(*self._places[index], scratch[span])
+        return True
+
+    def _as_it_lies(self, index: int) -> Array:
+        if index in self._plan.read_from_device:
+            return self._device.driver.read(*self._places[index], self._plan.packers[index].size_bytes)
+        return contiguous(self._on_host[index]) if index in self._on_host else self._host_view(index)
 
     def _host_view(self, index: int) -> Array:
         if self._tensors[index].role is Role.CONSTANT:

@@ -3,9 +3,12 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+import numpy as np
+
 from tvm_ext.errors import DeviceError
 from tvm_ext.hw import Bytes, Recording, Segment
 from tvm_ext.runtime.calling import capturing
+from tvm_ext.runtime.copying import aligned_empty
 from tvm_ext.runtime.devices.device import Device
 from tvm_ext.runtime.driver import LaunchTime
 from tvm_ext.runtime.program import Role
@@ -44,6 +47,13 @@ class LoadedProgram:
         for number, stream in enumerate(program.streams):
             self._driver.write(self._code.address, plan.uop_offsets[number], stream.uops)
         self._bound_to: dict[int, list[int]] = {}
+        self._host_scratch: Bytes = np.empty(0, np.uint8)
+
+    def host_scratch(self, size_bytes: int) -> Bytes:
+        """Memory for one host step. It is kept, since fresh pages cost more than the work on them."""
+        if self._host_scratch.size < size_bytes:
+            self._host_scratch = aligned_empty((size_bytes,), "uint8")
+        return self._host_scratch
 
     def launch(self, number: int, places: Mapping[int, RegionOffset], timeout: float | None) -> LaunchTime:
         """Run stream `number` on tensors at `places`."""

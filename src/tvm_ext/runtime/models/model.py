@@ -1,29 +1,39 @@
 """`Model`: a compiled network as a function of its inputs."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from tvm_ext.files import PathLike
 from tvm_ext.ndarrays import Array
+from tvm_ext.runtime.calling.call import Shortcut
 from tvm_ext.runtime.calling.cost import Cost
 from tvm_ext.runtime.calling.kernel import Kernel
 from tvm_ext.runtime.devices import DeviceLike
 from tvm_ext.runtime.devices.device import Device
 from tvm_ext.runtime.models.inputs import Sample, Samples
+from tvm_ext.runtime.models.native import native_steps
 from tvm_ext.runtime.models.parts import ModelParts
 from tvm_ext.runtime.models.report import Report
 from tvm_ext.runtime.models.storage.model_file import write_model
+from tvm_ext.runtime.program import HostStep
 
 __all__ = ["Model"]
+
+
+class _ModelKernel(Kernel):
+    @cached_property
+    def _shortcuts(self) -> Mapping[HostStep, Shortcut]:
+        return native_steps(self._plan)
 
 
 class Model:
     """What `tvm_ext.compile` and `tvm_ext.load` return. Any thread may call it."""
 
     def __init__(self, parts: ModelParts, device: DeviceLike = None) -> None:
-        self.parts, self._kernel = parts, Kernel(parts.program, device)
+        self.parts, self._kernel = parts, _ModelKernel(parts.program, device)
         self.program, self.hw = parts.program, parts.program.hw
         self.inputs, self.outputs = parts.inputs, parts.outputs
 

@@ -71,6 +71,9 @@ class MemoryPlan:
             for index, tensor in enumerate(program.tensors)
             if tensor.role is not Role.CONSTANT
         }
+        self.placed = self.addressed | self.workspace_offsets.keys()
+        """The tensors that have a place on the device during a call."""
+        self.read_from_device = {i for i, it in self.packers.items() if i in self.placed and it.is_reversible}
         self.may_stay = {
             index
             for index, packer in self.packers.items()

@@ -8,6 +8,7 @@ from tvm_ext.runtime.models.host.code import (
     HostRun,
     ValueType,
     compute,
+    is_exact,
     is_valid,
 )
 from tvm_ext.runtime.models.host.grids import TABLE_ENTRIES
@@ -27,6 +28,7 @@ __all__ = [
     "check_indices",
     "compute",
     "elementwise",
+    "is_exact",
     "is_valid",
     "open_piece",
     "run_piece",

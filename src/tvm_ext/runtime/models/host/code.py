@@ -9,6 +9,7 @@ import numpy as np
 
 from tvm_ext.errors import InputError
 from tvm_ext.ndarrays import Array, Shape
+from tvm_ext.runtime.copying import contiguous
 from tvm_ext.runtime.models.host import bands, elementwise, grids, movement, pieces, products, reductions
 from tvm_ext.runtime.models.host.operator import HostOperation, HostOperator
 
@@ -27,6 +28,8 @@ _INTEGERS = {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64
 DTYPES = {"bool", *_FLOATS, *_INTEGERS}
 _LETTERS = {"T": DTYPES, "*": DTYPES, "F": _FLOATS, "f": _FLOATS, "I": {"bool", *_INTEGERS}, "i": _INTEGERS}
 _LETTERS |= {"q": {"int8", "uint8"}, "b": {"bool"}}
+_INEXACT = {"exp", "log", "sin", "cos", "tanh", "erf", "gelu", "sigmoid", "power", "softmax", "layer_norm"}
+_INEXACT |= {"matmul", "conv2d", pieces.PIECE}
 
 
 def is_valid(operation: HostOperation, operands: Sequence[ValueType]) -> bool:
@@ -44,6 +47,12 @@ def is_valid(operation: HostOperation, operands: Sequence[ValueType]) -> bool:
         ) and operator.fits(operation, *(shape for shape, _ in operands))
     except (ArithmeticError, LookupError, ValueError):
         return False
+
+
+def is_exact(operation: HostOperation) -> bool:
+    """Whether its result is defined to the last bit, however and wherever it is computed."""
+    is_float_sum = operation.operator in ("sum", "cumsum", "sum_pool2d") and operation.dtype in _FLOATS
+    return not is_float_sum and operation.operator not in _INEXACT
 
 
 def compute(operation: HostOperation, operands: Sequence[Array]) -> Array:
@@ -72,26 +81,44 @@ class HostCode:
     def __call__(self, *inputs: Array, seconds: dict[str, float] | None = None) -> list[Array]:
         """`seconds` gets the time that each of the source's nodes takes added to it."""
         values = dict(enumerate((*inputs, *self.constants)))
-        first = len(values)
-        if not self._runs:
-            shapes = [it.shape for it in values.values()] + [it.shape for it in self.operations]
-            self._runs[:] = list(bands.runs(self.operations, shapes))
         with np.errstate(all="ignore"):
-            for run in self._runs:
-                number, operation, _ = run[-1]
-                if run[1:]:
-                    self._compute_in_bands(run, values, seconds, first)
-                else:
-                    values[number] = _timed(operation, [values[it] for it in operation.arguments], seconds)
+            for run in self.runs([it.shape for it in inputs]):
+                self.compute_run(run, values, seconds)
                 for argument in (it for member in run for it in member.operation.arguments):
-                    if first + self._last_reads[argument] <= number:
+                    if self._last_reads[argument] <= run[-1].number - self._runs[0][0].number:
                         values.pop(argument, None)
         return [values[number] for number in self.results]
 
-    def _compute_in_bands(
-        self, run: list[bands.Banded], values: dict[int, Array], seconds: dict[str, float] | None, first: int
+    def runs(self, inputs: Sequence[Shape]) -> list[list[bands.Banded]]:
+        """The operations in the groups that are computed together."""
+        if not self._runs:
+            shapes = [*inputs, *(it.shape for it in self.constants), *(it.shape for it in self.operations)]
+            self._runs[:] = list(bands.runs(self.operations, shapes))
+        return self._runs
+
+    def outliving(self, run: list[bands.Banded]) -> list[bands.Banded]:
+        """The members whose values are read after it."""
+        end = run[-1].number - self._runs[0][0].number
+        return [it for it in run if self._last_reads.get(it.number, 0) > end]
+
+    def compute_run(
+        self, run: list[bands.Banded], values: dict[int, Array], seconds: dict[str, float] | None = None
     ) -> None:
-        kept = [it for it in run if first + self._last_reads.get(it.number, 0) > run[-1].number]
+        """Add its results to `values`."""
+        if not all(is_exact(it.operation) for it in run):
+            # The order of a sum, and so its rounding, would otherwise depend on how an operand lies.
+            read = {it for member in run for it in member.operation.arguments if it < run[0].number}
+            values.update({it: contiguous(values[it]) for it in read})
+        if run[1:]:
+            self._compute_in_bands(run, values, seconds)
+        else:
+            number, operation, _ = run[0]
+            values[number] = _timed(operation, [values[it] for it in operation.arguments], seconds)
+
+    def _compute_in_bands(
+        self, run: list[bands.Banded], values: dict[int, Array], seconds: dict[str, float] | None
+    ) -> None:
+        kept = self.outliving(run)
         values.update((it.number, np.empty(it.operation.shape, it.operation.dtype)) for it in kept)
         height, step = run[0].operation.shape[-2], bands.rows_in_band(run)
         sized = {count: [it.of_rows(count) for it in run] for count in (step, height % step)}
