@@ -47,7 +47,7 @@ class KernelCall:
         self._loaded, self._device, self._arguments = loaded, device, arguments
         self._shortcuts = shortcuts
         self._plan, self._tensors = loaded.plan, loaded.plan.program.tensors
-        self._places = dict(loaded.constants)
+        self._places: dict[int, RegionOffset] = {}
         self._resident = {
             index: array
             for index, array in arguments.items()

@@ -35,18 +35,20 @@ class LoadedProgram:
                 f"{device.hw.name}. Build it with hw=device.hw, or open a device for its hardware."
             )
         self.plan, self._driver = plan, device.driver
-        self.constants: dict[int, RegionOffset] = {}
+        self._constant_places: dict[int, RegionOffset] = {}
         if plan.constant_offsets:
             self._constants = device.pool.allocate(plan.constant_bytes, f"the constants of {program.name}")
             for index, offset in plan.constant_offsets.items():
                 data = program.tensors[index].data
                 assert data is not None
                 self._driver.write(self._constants.address, offset, data)
-                self.constants[index] = RegionOffset(self._constants.address, offset)
+                self._constant_places[index] = RegionOffset(self._constants.address, offset)
         self._code = device.pool.allocate(plan.code_bytes, f"the instructions of {program.name}")
         for number, stream in enumerate(program.streams):
             self._driver.write(self._code.address, plan.uop_offsets[number], stream.uops)
-        self._bound_to: dict[int, list[int]] = {}
+        # Most of a network's tensors are constants, which a launch need not look at again.
+        self._movable = [[i for i in it.tensors if i not in plan.constant_offsets] for it in plan.relocators]
+        self._bound_to: dict[int, list[RegionOffset]] = {}
         self._host_scratch: Bytes = np.empty(0, np.uint8)
 
     def host_scratch(self, size_bytes: int) -> Bytes:
@@ -56,22 +58,20 @@ class LoadedProgram:
         return self._host_scratch
 
     def launch(self, number: int, places: Mapping[int, RegionOffset], timeout: float | None) -> LaunchTime:
-        """Run stream `number` on tensors at `places`."""
-        relocator = self.plan.relocators[number]
-        addresses = [places[index].address for index in relocator.tensors]
-        if addresses != self._bound_to.pop(number, None):
-            self._driver.write(
-                self._code.address, self.plan.stream_offsets[number], self._bind(number, addresses)
-            )
-        self._bound_to[number] = addresses
+        """Run stream `number` on its constants, and on the other tensors at `places`."""
+        binding = [places[index] for index in self._movable[number]]
+        if binding != self._bound_to.pop(number, None):
+            instructions = self._bind(number, {**self._constant_places, **places})
+            self._driver.write(self._code.address, self.plan.stream_offsets[number], instructions)
+        self._bound_to[number] = binding
         if not capturing.is_capturing():
             return self._start(number, timeout)
-        return self._record(number, places, timeout)
+        return self._record(number, {**self._constant_places, **places}, timeout)
 
-    def _bind(self, number: int, addresses: list[int]) -> Bytes:
-        return self.plan.relocators[number].bind(
-            addresses, self._code.address + self.plan.uop_offsets[number]
-        )
+    def _bind(self, number: int, places: Mapping[int, RegionOffset]) -> Bytes:
+        relocator = self.plan.relocators[number]
+        addresses = [places[index].address for index in relocator.tensors]
+        return relocator.bind(addresses, self._code.address + self.plan.uop_offsets[number])
 
     def _start(self, number: int, timeout: float | None) -> LaunchTime:
         count = len(self.plan.relocators[number].stream.instructions)
@@ -90,7 +90,7 @@ class LoadedProgram:
             if index in spans
         ]
         meta = {"name": program.name, "device": self._driver.name, "tensors": tensors}
-        instructions = self._bind(number, self._bound_to[number])
+        instructions = self._bind(number, places)
         recording = Recording(program.hw, instructions, before, after, meta, relocator.stream.sources)
         capturing.save_launch(program.name, recording)
         return launch
