@@ -2,6 +2,7 @@
 
 import os
 import random
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,7 @@ import tvm_ext
 from tests.model.networks import FORMS
 from tests.model.random_networks import Graph
 from tests.runtime.export.host_cases import NAMES, cases, on_the_host, through_views
+from tvm_ext.runtime.calling.call import Shortcut
 from tvm_ext.runtime.models import Model
 from tvm_ext.runtime.models.host import HostCode, HostOperation, HostRun
 from tvm_ext.runtime.models.kernels.loops import CStep, KernelUse
@@ -111,6 +113,18 @@ def test_later_calls_take_any_array_and_explain_a_bad_index():
     for index in (6, -7, 1 << 32):
         with pytest.raises(tvm_ext.Error, match=f"the index {index} in a table of 6"):
             call(model, [table, np.array([0, index])])
+
+
+def test_the_report_times_the_native_step_beside_numpy(monkeypatch):
+    model, clock = Model(on_the_host([single("abs", (2,), "int8", np.int8([1, -1]))])[0]), [0]
+
+    def one_second(_shortcut, _arrays):
+        clock[0] += 1
+
+    monkeypatch.setattr(time, "perf_counter", lambda: clock[0])
+    monkeypatch.setattr(Shortcut, "run", one_second)
+    assert model.report().to_dict(timed=True)["host_ms"] == 1000
+    assert "Host: 1000.00 ms on this machine (0.00 in NumPy" in str(model.report())
 
 
 SOURCE, TARGET = (View.at(Space.TENSORS + it, 0, (2, 8), "float32") for it in (0, 1))

@@ -24,7 +24,6 @@ class Shortcut(NamedTuple):
     """A faster way through a host step, from packed bytes to packed bytes."""
 
     stages: Sequence[Callable[[list[Array]], bool]]
-    """Each takes scratch memory, `reads` and `kept`. If one gives False, the step must run as usual."""
     scratch_bytes: int
     reads: Sequence[int]
     """Those on the device come packed."""
@@ -32,6 +31,10 @@ class Shortcut(NamedTuple):
     """The results that stay on the host."""
     packed: Mapping[int, slice]
     """Where the results for the device lie in scratch memory."""
+
+    def run(self, arrays: list[Array]) -> bool:
+        """On scratch memory, `reads` and `kept`. If this gives False, the step must run as usual."""
+        return all(stage(arrays) for stage in self.stages)
 
 
 class KernelCall:
@@ -135,10 +138,8 @@ class KernelCall:
     def _take(self, shortcut: Shortcut) -> bool:
         scratch = self._loaded.host_scratch(shortcut.scratch_bytes)
         kept = {i: np.empty(self._tensors[i].shape, self._tensors[i].dtype) for i in shortcut.kept}
-        arrays = [scratch, *map(self._as_it_lies, shortcut.reads), *kept.values()]
-        for stage in shortcut.stages:
-            if not stage(arrays):
-                return False
+        if not shortcut.run([scratch, *map(self._as_it_lies, shortcut.reads), *kept.values()]):
+            return False
         self._on_host.update(kept)
         for index, span in shortcut.packed.items():
             self._device.driver.write(*self._places[index], scratch[span])

@@ -109,7 +109,7 @@ class Kernel:
         return self._plan.device_bytes
 
     @cached_property
-    def _shortcuts(self) -> Mapping[HostStep, Shortcut]:
+    def shortcuts(self) -> Mapping[HostStep, Shortcut]:
         """A model has some. Finding them costs more than they save in one call, so the first does without."""
         return {}
 
@@ -149,6 +149,6 @@ class Kernel:
             if loaded is None:
                 loaded = self._loaded[device] = LoadedProgram(self._plan, device)
             device.calls += 1
-            call = KernelCall(loaded, device, arguments, self._shortcuts if self._has_run else {})
+            call = KernelCall(loaded, device, arguments, self.shortcuts if self._has_run else {})
             cost, self._has_run = Cost(self._workload, call.run(timeout)), True
             return cost

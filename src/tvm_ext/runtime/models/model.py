@@ -25,7 +25,7 @@ __all__ = ["Model"]
 
 class _ModelKernel(Kernel):
     @cached_property
-    def _shortcuts(self) -> Mapping[HostStep, Shortcut]:
+    def shortcuts(self) -> Mapping[HostStep, Shortcut]:
         return native_steps(self._plan)
 
 

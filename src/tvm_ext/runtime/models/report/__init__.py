@@ -76,7 +76,7 @@ class Report:
     @cached_property
     def _host_time(self) -> HostTime | None:
         try:
-            return time_host(self._kernel.program)
+            return time_host(self._kernel.program, self._kernel.shortcuts)
         except InputError:
             return None
 
@@ -89,6 +89,8 @@ class Report:
         yield f"Timing: {figures['basis']}"
         host = self._host_time
         spent = f"{host.seconds * 1e3:.2f} ms on this machine" if host else "not timed, as it refuses zeros"
+        if host and self._kernel.shortcuts:
+            spent += f" ({host.in_numpy * 1e3:.2f} in NumPy, as above)"
         sent, received = (figures[f"bytes_{way}_device"] / 1024 for way in ("to", "from"))
         yield f"Host: {spent}; {sent:,.1f} KiB go to the device, and {received:,.1f} KiB come back"
         yield f"Peak device memory: {figures['device_bytes'] / 2**20:.2f} MiB"

@@ -44,7 +44,7 @@ def by_operator(
     def milliseconds(seconds: float) -> str:
         return f"{seconds * 1e3:.2f}" if host else ""
 
-    cycles, seconds = sum(it.amount for it in on_device), host.seconds if host else 0
+    cycles, seconds = sum(it.amount for it in on_device), host.in_numpy if host else 0
     rest = max(seconds - sum(it.amount for it in on_host), 0)
     rows = [
         ("operator", "count", "runs on", "cycles", "host, ms"),
