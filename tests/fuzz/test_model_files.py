@@ -38,7 +38,8 @@ def test_a_changed_description(seed, tmp_path):
             model = tvm_ext.load(path)
             assert str(model.report())
             model.report().to_dict()
-            model(*inputs)
+            for _ in range(2):  # The second call takes the native kernels.
+                model(*inputs)
         except tvm_ext.Error:
             refused += 1
     assert 20 < refused < CASES_PER_FILE

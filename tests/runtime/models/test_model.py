@@ -153,6 +153,13 @@ def test_a_vast_stride_on_an_axis_of_one_is_refused(saved):
         tvm_ext.load(saved)
 
 
+@pytest.mark.parametrize("change", [{"offset": -256}, {"offset": (1 << 63) - 1}, {"shape": [-1]}])
+def test_an_array_outside_the_data_is_refused(saved, change):
+    edit(saved, lambda it: next(tensor["data"] for tensor in it["tensors"] if tensor["data"]).update(change))
+    with pytest.raises(InputError, match="lies outside the file's data"):
+        tvm_ext.load(saved)
+
+
 def test_an_unsafe_stream_is_refused(saved):
     def shrink_the_workspace(description):
         for tensor in description["tensors"]:

@@ -1,6 +1,7 @@
 """Frozen dataclasses as JSON and back, guided by their type hints. Reading checks every value's type."""
 
 import dataclasses
+import math
 import types
 import typing
 from enum import Enum
@@ -84,7 +85,11 @@ def _read_array(place: dict[str, Any], data: bytes) -> Array:
     dtype = np.dtype(_expect(str, place["dtype"]))
     if dtype.kind not in "biuf":
         raise ValueError(f"an array has the type {dtype}")
-    return np.ndarray(read(tuple[int, ...], place["shape"]), dtype, data, _expect(int, place["offset"]))
+    shape, offset = read(tuple[int, ...], place["shape"]), _expect(int, place["offset"])
+    # NumPy's own check lets through an offset that is negative, or so large that the end overflows.
+    if min((offset, *shape)) < 0 or offset + math.prod(shape) * dtype.itemsize > len(data):
+        raise ValueError("an array lies outside the file's data")
+    return np.ndarray(shape, dtype, data, offset)
 
 
 def _expect(kind: type, value: Any) -> Any:
