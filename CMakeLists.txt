@@ -39,10 +39,11 @@ nanobind_add_module(_kernels NOMINSIZE NB_SUPPRESS_WARNINGS src/native/host/modu
 target_include_directories(_kernels PRIVATE src/tvm_ext/runtime/export/folder/runtime)
 target_compile_options(_kernels PRIVATE -Wall -Wextra -ffp-contract=off -fno-math-errno -fno-trapping-math)
 set_target_properties(_kernels PROPERTIES C_VISIBILITY_PRESET hidden)
+# Where the compiler can, each kernel comes in a version for each CPU. Clang refuses this pair of attributes.
 include(CheckCSourceCompiles)
 foreach(targets "default,avx2,arch=x86-64-v4" "default,avx2")
   string(MAKE_C_IDENTIFIER "clones_for_${targets}" is_offered)
-  check_c_source_compiles("__attribute__((target_clones(\"${targets}\"))) static int zero(void) { return 0; }
+  check_c_source_compiles("__attribute__((flatten, target_clones(\"${targets}\"))) static int zero(void) { return 0; }
                            int main(void) { return zero(); }" ${is_offered})
   if(${is_offered})
     target_compile_definitions(_kernels PRIVATE VTA_CLONES="${targets}")
