@@ -9,6 +9,7 @@ from tvm import relax, te
 
 import tvm_ext
 from tests.codegen.examples import elementwise, gemm, tile_gemm
+from tests.codegen.linking.test_prefetch import before_and_after, tile
 from tests.model.test_passes import build_module
 from tvm_ext import codegen
 from tvm_ext.bridge.relax.reader import read_network
@@ -285,6 +286,12 @@ def waits():
 def hazards():
     placed, _, text = waits()
     return listing(it.op for it in placed), text
+
+
+@golden
+def prefetching():
+    functions = [[*tile(0, 0, 4, 1000), *tile(4, 0, 4, 1000)], tile(8, 100, 100, 1)]
+    return tuple(listing(it.op for it in ops) for ops in before_and_after(functions))
 
 
 @golden

@@ -11,6 +11,7 @@ from tvm_ext.codegen.linking.assemble import assemble
 from tvm_ext.codegen.linking.clearing import clear_by_stores
 from tvm_ext.codegen.linking.hazards import find_hazards
 from tvm_ext.codegen.linking.placed import Placed
+from tvm_ext.codegen.linking.prefetch import prefetch_weights
 from tvm_ext.codegen.linking.tokens import place_tokens
 from tvm_ext.codegen.ops import Lowered, Op, Transfer, operand_places
 from tvm_ext.errors import CompileError
@@ -100,7 +101,10 @@ def place_operations(
 
 def _link_launch(parts: list[_LaunchPart], tensors: list[ProgramTensor], hw: Hardware) -> Stream:
     allocator = Allocator(hw.geometry)
-    placed = [it for part in parts for it in place_operations(allocator, part.call, part.ops, part.numbers)]
+    functions = [place_operations(allocator, part.call, part.ops, part.numbers) for part in parts]
+    placed = [it for function in functions for it in function]
+    if len(functions) > 1:
+        placed = prefetch_weights(functions, find_hazards(placed, tensors, hw.geometry), hw)
     if Extension.CLEARING_STORE in hw.extensions:
         placed = clear_by_stores(placed, hw.geometry)
     hazards = find_hazards(placed, tensors, hw.geometry)

@@ -102,7 +102,9 @@ class Ledger:
         members: dict[str, list[int]] = {}
         for index, part in enumerate(self._launch.parts(by_layer)):
             members.setdefault(part, []).append(index)
-        return (self._add_up(part, np.array(indices)) for part, indices in members.items())
+        # A layer's weights may load before the layers ahead of it begin.
+        in_order = sorted(members.items(), key=lambda it: it[1][-1]) if by_layer else members.items()
+        return (self._add_up(part, np.array(indices)) for part, indices in in_order)
 
     def _attribute_cycles(self) -> dict[Activity, Indices]:
         """Charge each compute instruction with the time since the one before it ended."""
