@@ -21,9 +21,11 @@ from tvm_ext.numerics.products import (
 from tvm_ext.numerics.zero_points import weight_term
 
 INT8_MIN, INT8_MAX = -128, 127
-TOLERANCE = 0.75
+TOLERANCE = 0.98
 """Any error under one output step leaves the rounded result within 1 LSB. The margin is for the float32
 arithmetic of the source's own runtime."""
+_SAFE_TOLERANCE = 0.75
+"""This leaves room for any runtime's own rounding."""
 _LARGEST_SHORT_WEIGHT = 255
 
 
@@ -123,6 +125,16 @@ class Goal:
             it.product == Elementwise() and it.factor.shape[1:] == (1, 1) and np.all(it.weights * it.factor)
             for it in self.terms
         )
+
+    @cached_property
+    def source_error(self) -> Array:
+        """The part of the tolerance that the source's runtime may use.
+
+        TFLite rounds twice, and so errs by up to the factor. Its pools and means are coarser still.
+        """
+        errors = (np.inf if it.is_scalar else np.abs(it.factor) for it in self.terms)
+        most = 0 if self.is_addition else max(self.tolerance - _SAFE_TOLERANCE, 0)
+        return np.asarray(np.minimum(sum(errors), most))
 
     @cached_property
     def offset(self) -> Array:

@@ -203,7 +203,8 @@ def chain_lengths(goal: Goal) -> Array:
 
 def _lengths(goal: Goal, lead: int, units_lost: int) -> Array:
     term = goal.terms[lead]
-    room, reach = goal.tolerance - units_lost * term.factor, goal.unclipped_reach(term)
+    room = goal.tolerance - goal.source_error - units_lost * term.factor
+    reach = goal.unclipped_reach(term)
     misses = (chain_miss(term.factor, length) * reach for length in range(LONGEST_CHAIN))
     return np.asarray(np.cumprod([np.any(it > room, axis=(1, 2)) for it in misses], axis=0).sum(axis=0))
 

@@ -10,12 +10,10 @@ from dataclasses import replace
 import numpy as np
 
 from tvm_ext.numerics.products import Elementwise
-from tvm_ext.numerics.requantising.goal import INT8_MAX, Goal
+from tvm_ext.numerics.requantising.goal import INT8_MAX, TOLERANCE, Goal
 from tvm_ext.numerics.requantising.requantize import accumulate_exactly, propose
 from tvm_ext.numerics.requantising.scheme import LONGEST_SHIFT, Apply, Draft, Scheme
 
-GROUP_TOLERANCE = 0.98
-"""It covers the source's own rounding, so it needs less margin than that of one layer."""
 _MOST_STEPS = 3
 
 
@@ -32,7 +30,7 @@ def propose_with_residual(
         bits = min(int(np.floor(np.log2(INT8_MAX * steps / max(abs(factor), 1e-9)))), LONGEST_SHIFT)
         weight = round(factor * 2.0**bits)
         missed = abs(weight / 2.0**bits - factor) * (128 + abs(int(residual.zero_point)))
-        if bits < 1 or (spent := step / 2 + missed) >= GROUP_TOLERANCE:
+        if bits < 1 or (spent := step / 2 + missed) >= TOLERANCE:
             continue
         origin = addition.zero_point + addition.bias - step * passed.zero_point
         origin = origin - weight / 2.0**bits * residual.zero_point
@@ -44,7 +42,7 @@ def propose_with_residual(
             low=origin + step * layer.low,
             high=origin + step * layer.high,
             fraction_bits=bits,
-            tolerance=GROUP_TOLERANCE - spent,
+            tolerance=TOLERANCE - spent,
         )
         if schemes := propose(scaled, has_mul=has_mul, fast=False, bias_reach=bias_reach):
             rest = Draft(joined)

@@ -53,7 +53,7 @@ class Scheme:
     name: str
     steps: tuple[SchemeStep, ...]
     error: float
-    """The most, in output steps, by which the value before rounding can miss the goal. Infinite if
+    """The most, in output steps, by which the value before rounding can miss the source's. Infinite if
     some input could make an accumulator wrap, or if a weight that channels share would have to differ."""
 
     @property
@@ -138,7 +138,8 @@ class Draft:
         self._add(bias)
         self.shift(np.asarray(right) - goal.fraction_bits)
         self._clip(error)
-        return Scheme(name, tuple(self.steps), np.inf if self.is_unsound else float(error.max()))
+        error = np.max(error + goal.source_error)
+        return Scheme(name, tuple(self.steps), np.inf if self.is_unsound else float(error))
 
     def finish_exactly(self) -> Scheme:
         """Take away the zero point of the only term, add the bias, and keep all 32 bits."""
