@@ -8,8 +8,19 @@ import pytest
 import tvm_ext
 from tests.codegen.examples import gemm, tile_gemm
 from tvm_ext.codegen.linking.allocate import Allocator
-from tvm_ext.codegen.ops import Place, Rectangle, Tile, Transfer, lifetimes
-from tvm_ext.hw import Geometry, Memory
+from tvm_ext.codegen.ops import (
+    Action,
+    Axis,
+    Compute,
+    Place,
+    Rectangle,
+    StepPattern,
+    Sweep,
+    Tile,
+    Transfer,
+    lifetimes,
+)
+from tvm_ext.hw import AluOp, Geometry, Memory
 
 GEOMETRY = Geometry()
 ROOM = GEOMETRY.depth(Memory.INP)
@@ -48,3 +59,15 @@ def test_random_lifetimes():
 def test_a_second_slot_saves_cycles():
     func = tile_gemm(gemm(16, 8, 8), size=4).sch.mod["main"]
     assert tvm_ext.build(func).cycles < tvm_ext.build(func.with_attr("tvm_ext.buffer_depth", 1)).cycles
+
+
+def test_a_stored_tile_with_no_second_slot_takes_turns_with_its_temporary():
+    size, ops, sums = 1000, [], []
+    whole = StepPattern([Sweep((0, 0, 0), (Axis(size, (1, 1, 0)),))])
+    for _ in range(4):
+        total, temporary = (Place(Tile(name, Memory.ACC, size)) for name in ("sum", "temporary"))
+        ops += [Compute("", Action.RESET, whole, total), Compute("", AluOp.ADD, whole, total, temporary)]
+        ops.append(Transfer("", Memory.OUT, total, 0, 0, Rectangle(size)))
+        sums.append(total.tile)
+    starts = list(map(Allocator(GEOMETRY).allocate(ops, None).get, sums))
+    assert all(first != second for first, second in itertools.pairwise(starts))

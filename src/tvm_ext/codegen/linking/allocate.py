@@ -51,6 +51,8 @@ class Allocator:
             capacity = self._geometry.depth(memory)
             for tiles in _phases([tile for tile in lives if tile.memory == memory], lives):
                 arenas = _arenas(tiles, moved, lives)
+                if memory == Memory.ACC and _is_crowded(arenas, capacity):
+                    arenas = _arenas(tiles, set(), lives)
                 if _deepen(arenas, capacity, buffer_depth or DEFAULT_BUFFER_DEPTH):
                     addresses.update(self._rotate(arenas, memory, lives))
                 else:
@@ -139,6 +141,12 @@ def _arenas(tiles: list[Tile], moved: set[Tile], lives: Lives) -> list[_SlotRing
             heapq.heappush(ends, last)
         arena.slots = len(ends)
     return list(arenas.values())
+
+
+def _is_crowded(arenas: list[_SlotRing], capacity: int) -> bool:
+    """Whether stored tiles have no second slot. They can then take turns with temporaries of their size."""
+    spare = capacity - sum(arena.slots * arena.slot_size for arena in arenas)
+    return all(arena.slot_size > spare for arena in arenas if arena.overlaps)
 
 
 def _deepen(arenas: list[_SlotRing], capacity: int, depth: int) -> bool:

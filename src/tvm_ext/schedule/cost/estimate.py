@@ -61,7 +61,8 @@ def estimate(blocked: Blocked, prices: Prices, tilings: Tiling) -> Estimate:
     fits = fits & (blocked.keeps_tables or tiles.size["group"] * tiles.size["channel"] <= TABLE_SLOTS)
     tables = _table_cycles(tiles)
     # A second accumulator tile lets the store overlap; further byte planes wait for each other anyway.
-    waits = prices.tail.stores - (acc_need + tiles.stored_largest <= acc_depth)
+    has_temporary = prices.tail.acc_tiles > 1 and bool(blocked.operation.terms)
+    waits = prices.tail.stores - (has_temporary | (acc_need + tiles.stored_largest <= acc_depth))
     finish = sum(stage.compute * tiles.vectors + stage.compute_overhead for stage in prices.initials)
     finish = (
         finish
