@@ -87,3 +87,14 @@ def test_an_involved_layout_is_written_as_several_short_stages():
     sch = tvm_ext.auto_schedule(func)
     assert "x_pack_1" in sch.mod.script()
     build_and_compare(func, sch)
+
+
+@pytest.mark.parametrize("folds", [(2, 7), (7, 2)])
+def test_a_stem_skips_the_block_that_only_an_eighth_tap_would_fill(folds):
+    x, w = te.placeholder((1, 3, 20, 20), "int8", "x"), te.placeholder((16, 3, 7, 7), "int8", "w")
+    func = te.create_prim_func([x, w, topi.nn.conv2d_nchw(x, w, 2, 3, 1, "int32")])
+    scheduler, arguments = scheduler_of(func, tvm_ext.Hardware.resolve("pynq")), random_arguments(func)
+    tiling = next(it for it in scheduler.space if (it.fold_rows, it.fold_columns) == folds)
+    (ops,) = scheduler.apply(tiling).lowered.steps
+    assert sum(op.pattern.steps for op in ops if op.source == "sum") == 11 * 10 * 10
+    assert_equal(on_llvm(written_out(scheduler, tiling), arguments), results(func, arguments))

@@ -91,6 +91,8 @@ class Term:
     """A table that one more GEMM step adds to the sum."""
     is_diagonal: bool = False
     """The weights are one for each channel, and their buffer's common layout is that of diagonal blocks."""
+    empty_blocks: tuple[int, int] = (0, 0)
+    """In the kernel's last row and column, so many of the last blocks of inputs have only weights of zero."""
 
     @staticmethod
     def of_product(

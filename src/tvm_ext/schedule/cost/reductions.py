@@ -68,7 +68,8 @@ class ReductionCost:
         each_chunk = (
             self._issue_cycles(term, size, chunks) + scalar.compute * entries + scalar.compute_overhead
         )
-        self.steps = self.steps + tiles.vectors * extents["input"] * taps * step + chunks * each_chunk
+        inputs = extents["input"] - sum(n / w.taps for n, w in zip(term.empty_blocks, windows, strict=True))
+        self.steps = self.steps + tiles.vectors * inputs * taps * step + chunks * each_chunk
         self.chunks = self.chunks + chunks
         if term.weights is None:
             self.weights.extra += scalar.constants + 1

@@ -35,7 +35,7 @@ class Space:
     def __init__(self, operation: Operation, hw: Hardware, growth: float = _USUAL_GROWTH) -> None:
         operation = bias_through_gemm(fold_zero_points(operation, hw.geometry.block), hw)
         folds = fold_options(operation, hw.geometry.block)
-        self._blocked = {one: Blocked(fold(operation, one), hw) for one in folds}
+        self._blocked = {one: Blocked(fold(operation, one, hw.geometry.block), hw) for one in folds}
         self._prices = Prices.of(self._blocked[folds[0]])
         table = np.concatenate([self._candidates(one, growth) for one in folds])
         figures = self.estimate(table)

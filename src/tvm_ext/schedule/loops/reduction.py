@@ -56,6 +56,10 @@ class ReductionLoops:
         )
         self._input_exists = ix.below(self._standard["channel"], blocked.blocks(term.data.shape[2]))
         self._exists = ix.all_of([self._input_exists, *(axis.exists for axis in self._chunks.values())])
+        for name, empty in zip(("kernel_row", "kernel_column"), term.empty_blocks, strict=True):
+            step = self._axes[name].position * extents["input"] + self._axes["input"].position
+            has_weights = ix.below(step, extents[name] * extents["input"] - empty) if empty else TRUE
+            self._exists = ix.all_of([self._exists, has_weights])
         self._taken = self._reads_image if term.padding is None else TRUE
         self._data: Buffer | None = None
 

@@ -44,10 +44,10 @@ def fold_options(operation: Operation, block: int) -> list[Folds]:
     return [UNFOLDED, *sorted(useful, key=lambda folds: costs[folds][::-1])[:3]]
 
 
-def fold(operation: Operation, folds: Folds) -> Operation:
+def fold(operation: Operation, folds: Folds, block: int) -> Operation:
     if folds == UNFOLDED:
         return operation
-    return replace(operation, terms=tuple(_fold_term(term, folds) for term in operation.terms))
+    return replace(operation, terms=tuple(_fold_term(term, folds, block) for term in operation.terms))
 
 
 def _can_fold(term: Term, operation: Operation) -> bool:
@@ -69,8 +69,20 @@ def _folded(window: Window, fold: int) -> Window:
     )
 
 
-def _fold_term(term: Term, folds: Folds) -> Term:
+def _empty_blocks(term: Term, folds: Folds, block: int) -> tuple[int, int]:
+    """A fold of 2 gives 7 taps an eighth. Its zeros may fill whole blocks, if that axis is outermost."""
+    lanes = term.data.shape[2] * math.prod(folds)
+    rows, columns = (
+        (term.groups == 1)
+        * (ceil_div(lanes, block) - ceil_div(lanes - lanes // it * (-window.taps % it), block))
+        for window, it in zip((term.rows, term.columns), folds, strict=True)
+    )
+    return (rows, 0) if rows > columns else (0, columns)
+
+
+def _fold_term(term: Term, folds: Folds, block: int) -> Term:
     assert term.weights is not None
+    empty = _empty_blocks(term, folds, block)
     data, weights = Arrangement(term.data, IMAGE), Arrangement(term.weights, KERNEL)
     data.rebias()
     for axis, window, fold in zip(("row", "column"), (term.rows, term.columns), folds, strict=True):
@@ -78,9 +90,13 @@ def _fold_term(term: Term, folds: Folds) -> Term:
         reach = start + (size - 1) * step + (fold - 1) * window.dilation + 1
         data.pad(axis, reach, before=max(-window.offset, 0), value=term.padding or 0)
         data.sample(axis, {axis: (size, step), "phase": (fold, window.dilation)}, start)
-        data.merge(["channel", "phase"], "channel")
+        order = -1 if empty[axis == "column"] else 1
+        data.merge(["channel", "phase"][::order], "channel")
         weights.rebias()
         weights.split(f"kernel_{axis}", f"kernel_{axis}", "phase", fold)
-        weights.merge(["input", "phase"], "input")
+        weights.merge(["input", "phase"][::order], "input")
+        data.order(IMAGE)
+        weights.order(KERNEL)
     rows, columns = _folded(term.rows, folds[0]), _folded(term.columns, folds[1])
-    return replace(term, data=data.source, weights=weights.source, rows=rows, columns=columns, padding=None)
+    term = replace(term, data=data.source, weights=weights.source, rows=rows, columns=columns)
+    return replace(term, padding=None, empty_blocks=empty)
