@@ -88,7 +88,7 @@ def _settle_dead_channels(goal: Goal) -> Goal:
 def _single_digit(goal: Goal, fast: bool) -> Scheme | None:
     """One GEMM and one shift: nothing is cheaper, where it will do."""
     shift = _digit_shift(goal.terms)
-    if shift.min() < 0:
+    if shift.min() < 0 or (not fast and _least_rounding_error(goal, shift) > goal.tolerance):
         return None
     draft = Draft(goal)
     digits = [_one_digit(term, shift) for term in goal.terms]
@@ -102,6 +102,13 @@ def _single_digit(goal: Goal, fast: bool) -> Scheme | None:
         shared = any(term.is_scalar for term in goal.terms)
         tolerance = _FAST_SCALAR_TOLERANCE if shared else np.finfo(float).max
     return _first_sufficient([draft.finish("1 digit", shift)], tolerance)
+
+
+def _least_rounding_error(goal: Goal, shift: Array) -> float:
+    """No way to round weights that are not shared errs by less. This is far quicker than trying one."""
+    folded = (_fold(term, shift) for term in goal.terms if not term.is_scalar)
+    missed = sum(per_channel(np.abs(it - np.rint(it)).sum(axis=(1, 2, 3))) for it in folded)
+    return float(np.max(missed * 0.5**shift)) * INT8_MAX
 
 
 def _repeated(goal: Goal) -> Iterator[Scheme]:
