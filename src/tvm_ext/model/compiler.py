@@ -73,7 +73,8 @@ class Compilation:
         debug.show("network", self.name, self.source.network)
         named = (it for it in self.source.network.nodes if isinstance(it, Call) and it.reason)
         self._declined = {call.output.name: call.reason for call in named}
-        self._rewrite = IntegerRewrite(self.source.network, self._numerics, self._declined, progress)
+        with collector_paused():
+            self._rewrite = IntegerRewrite(self.source.network, self._numerics, self._declined, progress)
         self._scheduler = NetworkScheduler(self.hw, progress)
         self._alternatives: Alternatives | None = None
         if idle := idle_islands(fuse_integer_calls(self._rewrite.finish(), self._declined), self.hw):

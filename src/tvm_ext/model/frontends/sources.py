@@ -13,6 +13,7 @@ import tvm
 from tvm_ext.bridge import nodes
 from tvm_ext.errors import InputError
 from tvm_ext.hw import Hardware, HardwareLike
+from tvm_ext.model.collection import collector_paused
 from tvm_ext.model.frontends import from_relax, from_torch, ports
 from tvm_ext.model.frontends.foreign import require
 from tvm_ext.model.frontends.from_torch import pt2
@@ -62,7 +63,8 @@ def import_model(
         The core that a float model is quantised for.
     """
     cut = [outputs] if isinstance(outputs, str) else list(dict.fromkeys(outputs or ()))
-    model = keep_on_host(_import(source, sizes or {}, preprocessing, cut), on_host)
+    with collector_paused():
+        model = keep_on_host(_import(source, sizes or {}, preprocessing, cut), on_host)
     quantiser = Quantiser(model.network) if model.is_float else None
     if quantiser is None or not quantiser.has_work:
         if calibration is not None:

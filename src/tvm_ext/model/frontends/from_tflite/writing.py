@@ -80,7 +80,7 @@ class LiteWriter(Author):
 
     def value(self, tensor: LiteTensor) -> Array | None:
         """What the tensor holds, if it is stored or follows from shapes and constants."""
-        return self._inference.values.get(tensor.name) if tensor.data is None else tensor.data
+        return self._inference.value(tensor.name) if tensor.data is None else tensor.data
 
     def reinterpreted(self, tensor: LiteTensor, like: LiteTensor) -> str:
         """What the tensor's integers would stand for with another's scale and zero point."""
