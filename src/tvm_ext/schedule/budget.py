@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from tvm_ext.schedule.automatic import Scheduled, Scheduler
 
-_LEAST_LOWERINGS, _LEAST_RETRIES, _MOST_CANDIDATES = 56, 16, 8
+_LEAST_LOWERINGS, _LEAST_RETRIES, _MOST_CANDIDATES = 48, 8, 8
 
 
 class Search:
@@ -17,15 +17,22 @@ class Search:
     def __init__(self, scheduler: Scheduler) -> None:
         (first, _), *self.left = scheduler.shortlist(_MOST_CANDIDATES)
         self.scheduler, self.best = scheduler, scheduler.apply(first)
+        self._trust = 1.0
+
+    @property
+    def promise(self) -> float:
+        return self._trust * (self.best.cycles - self.left[0][1])
+
+    def try_next(self) -> None:
+        """If that gains nothing, the estimates are more likely all too low."""
+        other = self.scheduler.apply(self.left.pop(0)[0])
+        self._trust *= 1 if other.cycles < self.best.cycles else 0.5
+        self.best = min(self.best, other, key=lambda it: it.cycles)
 
 
 def improve(searches: Sequence[tuple[Search, int]]) -> list[Scheduled]:
     """The best schedule for each search, which comes with the number of layers that use it."""
     for _ in range(max(_LEAST_LOWERINGS - len(searches), _LEAST_RETRIES)):
-        promises = {it: uses * (it.best.cycles - it.left[0][1]) for it, uses in searches if it.left}
-        if promises:
-            search = max(promises, key=promises.__getitem__)
-            search.best = min(
-                search.best, search.scheduler.apply(search.left.pop(0)[0]), key=lambda it: it.cycles
-            )
+        if promises := {it: uses * it.promise for it, uses in searches if it.left}:
+            max(promises, key=promises.__getitem__).try_next()
     return [search.best for search, _ in searches]

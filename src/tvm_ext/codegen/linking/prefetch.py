@@ -78,8 +78,9 @@ class _Timeline:
         last_use, free_from = (it[_weight_entries(load)] for it in (self._last_use, self._free_from))
         stays, least = np.ones(len(last_use), bool), min(_LEAST_ENTRIES, len(last_use))
         overhead = _piece(load, 0, 0).cycles(self._hw)
-        for pause in self._pauses if last_use.min() < first else ():
-            if pause.awaited >= first or pause.end - pause.start < overhead + least * self._entry_cycles:
+        earliest, shortest = int(last_use.min()), overhead + least * self._entry_cycles
+        for pause in self._pauses if earliest < first else ():
+            if pause.index <= earliest or pause.awaited >= first or pause.end - pause.start < shortest:
                 continue
             ready = np.flatnonzero(stays & (last_use < pause.index) & (free_from <= pause.start))
             if len(ready) < least:
@@ -89,6 +90,8 @@ class _Timeline:
                 pause.pieces.append(_piece(load, start, count))
                 pause.start += pause.pieces[-1].cycles(self._hw)
                 stays[start : start + count] = False
+            if not stays.any():
+                return
         runs = spans(np.flatnonzero(stays), len(stays))
         yield from [load] if stays.all() else (_piece(load, *run) for run in runs)
 

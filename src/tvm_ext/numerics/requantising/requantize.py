@@ -25,6 +25,8 @@ _MULTIPLIER_BITS = 9
 _SCALAR_HEADROOM = 64
 _FLOAT32_SLACK = 1e-4
 _UNITS_LOST_BY_A_CHAIN = 5
+_STEPS_OF_A_LONG_SUM = 24
+"""From here on, a second digit costs more than the longest chain."""
 
 _Scaling = tuple[str, Draft, Array]
 """A name, and a draft whose value is a term times 2 ** the exponent that follows."""
@@ -42,17 +44,23 @@ def propose(
     foldable = all(term.factor.shape[1:] == (1, 1) for term in goal.terms)
     if foldable and (single := _single_digit(goal, fast)):
         return [single]
-    kinds = [_folded(goal, bias_reach) if foldable else ()]
+    scaled = []
     if (lead := _scaled_term(goal)) is not None:
         ways = (
             [_multiplied(goal, lead)]
             if has_mul
             else [_chained(goal, lead, it) for it in _chain_choices(goal, lead, group)]
         )
-        kinds += [_scaled(goal, lead, drafts) for drafts in ways]
-    if foldable and all(term.product == Elementwise() for term in goal.terms):
-        kinds.append(_repeated(goal))
-    return [scheme for kind in kinds if (scheme := _first_sufficient(kind, goal.tolerance))]
+        scaled = _sufficient((_scaled(goal, lead, drafts) for drafts in ways), goal.tolerance)
+    is_long = 0 < group * _STEPS_OF_A_LONG_SUM < max(term.weights[0].size for term in goal.terms)
+    if not foldable or (scaled and is_long):
+        return scaled
+    repeated = [_repeated(goal)] if all(term.product == Elementwise() for term in goal.terms) else []
+    return [
+        *_sufficient([_folded(goal, bias_reach)], goal.tolerance),
+        *scaled,
+        *_sufficient(repeated, goal.tolerance),
+    ]
 
 
 def propose_sums(goal: Goal) -> list[Scheme]:
@@ -62,6 +70,10 @@ def propose_sums(goal: Goal) -> list[Scheme]:
     accumulate_exactly(draft, 0, goal.terms[0].weights)
     scheme = draft.finish_exactly()
     return [scheme] if scheme.error == 0 else []
+
+
+def _sufficient(kinds: Iterable[Iterable[Scheme]], tolerance: float) -> list[Scheme]:
+    return [scheme for kind in kinds if (scheme := _first_sufficient(kind, tolerance))]
 
 
 def _first_sufficient(schemes: Iterable[Scheme], tolerance: float) -> Scheme | None:

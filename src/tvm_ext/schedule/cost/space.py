@@ -30,7 +30,10 @@ _SHAPES_REFINED = 300
 
 
 class Space:
-    """`growth` is the least ratio between neighbouring tile sizes: nearer to 1 gives a larger space."""
+    """`growth` is the least ratio between neighbouring tile sizes: nearer to 1 gives a larger space.
+
+    A coarser one than usual is for a quick estimate: it has no deeper buffers or short first tiles.
+    """
 
     def __init__(self, operation: Operation, hw: Hardware, growth: float = _USUAL_GROWTH) -> None:
         operation = bias_through_gemm(fold_zero_points(operation, hw.geometry.block), hw)
@@ -39,6 +42,9 @@ class Space:
         self._prices = Prices.of(self._blocked[folds[0]])
         table = np.concatenate([self._candidates(one, growth) for one in folds])
         figures = self.estimate(table)
+        if growth <= _USUAL_GROWTH:
+            table = np.concatenate([table[figures.fits], *self._refined(table, figures, growth)])
+            figures = self.estimate(table)
         short_enough = figures.fits & (figures.operations <= MOST_RUNS)
         order = np.flatnonzero(short_enough if short_enough.any() else figures.fits)
         order = order[np.argsort(figures.cycles[order], kind="stable")]
@@ -72,7 +78,7 @@ class Space:
     def estimate(self, table: TilingTable) -> Estimate:
         columns = [np.zeros(len(table), bool), *(np.zeros(len(table)) for _ in Estimate._fields[1:])]
         for folds, blocked in self._blocked.items():
-            rows = np.flatnonzero((table[:, _positions(*_FOLDS)] == folds).all(axis=1))
+            rows = np.flatnonzero(_has_folds(table, folds))
             for column, values in zip(
                 columns, estimate(blocked, self._prices, _columns(table[rows])), strict=True
             ):
@@ -80,15 +86,21 @@ class Space:
         return Estimate(*columns)
 
     def _candidates(self, folds: Folds, growth: float) -> TilingTable:
-        """Every shape of tile in each order of loops, and then the finer choices for the best of those."""
-        blocked = self._blocked[folds]
-        table = _with_orders(blocked, _shapes(blocked, growth))
+        """Every shape of tile in each order of loops."""
+        table = _with_orders(self._blocked[folds], _shapes(self._blocked[folds], growth))
         table[:, _positions(*_FOLDS)] = folds
-        figures = self.estimate(table)
-        table, cycles = table[figures.fits], figures.cycles[figures.fits]
+        return table
+
+    def _refined(self, table: TilingTable, figures: Estimate, growth: float) -> Iterator[TilingTable]:
+        """The finer choices for the best shapes of each fold."""
         count = round(_SHAPES_REFINED * (_USUAL_GROWTH - 1) / (growth - 1))
-        best = table[np.argsort(cycles, kind="stable")[:count]]
-        return np.concatenate([table, *_refinements(blocked, best)])
+        table = table[figures.fits][np.argsort(figures.cycles[figures.fits], kind="stable")]
+        for folds, blocked in self._blocked.items():
+            yield from _refinements(blocked, table[_has_folds(table, folds)][:count])
+
+
+def _has_folds(table: TilingTable, folds: Folds) -> PerTiling:
+    return (table[:, _positions(*_FOLDS)] == folds).all(axis=1)
 
 
 def _positions(*fields: str) -> list[int]:
