@@ -11,7 +11,7 @@ from tvm_ext.codegen.linking.assemble import assemble
 from tvm_ext.codegen.linking.clearing import clear_by_stores
 from tvm_ext.codegen.linking.hazards import find_hazards
 from tvm_ext.codegen.linking.placed import Placed
-from tvm_ext.codegen.linking.prefetch import prefetch_weights
+from tvm_ext.codegen.linking.prefetch import depth_for_prefetch, prefetch_weights
 from tvm_ext.codegen.linking.tokens import place_tokens
 from tvm_ext.codegen.ops import Lowered, Op, Transfer, operand_places
 from tvm_ext.errors import CompileError
@@ -87,10 +87,10 @@ def _launches(parts: list[_LaunchPart]) -> Iterator[list[_LaunchPart]]:
 
 
 def place_operations(
-    allocator: Allocator, call: LinkedCall, ops: Sequence[Op], numbers: Sequence[int]
+    allocator: Allocator, call: LinkedCall, ops: Sequence[Op], numbers: Sequence[int], depth: int = 0
 ) -> list[Placed]:
     """`numbers` gives the program's tensor for each of the function's."""
-    addresses, placed = allocator.allocate(ops, call.lowered.buffer_depth), []
+    addresses, placed = allocator.allocate(ops, depth or call.lowered.buffer_depth), []
     prefix = f"{call.name}/" if call.name else ""
     for op in ops:
         where = tuple(addresses[it.tile] + it.offset if it else 0 for it in operand_places(op))
@@ -101,7 +101,11 @@ def place_operations(
 
 def _link_launch(parts: list[_LaunchPart], tensors: list[ProgramTensor], hw: Hardware) -> Stream:
     allocator = Allocator(hw.geometry)
-    functions = [place_operations(allocator, part.call, part.ops, part.numbers) for part in parts]
+    depths = [0, *(depth_for_prefetch(part.ops, hw) for part in parts[1:])]
+    functions = [
+        place_operations(allocator, part.call, part.ops, part.numbers, depth)
+        for part, depth in zip(parts, depths, strict=True)
+    ]
     placed = [it for function in functions for it in function]
     if len(functions) > 1:
         placed = prefetch_weights(functions, find_hazards(placed, tensors, hw.geometry), hw)

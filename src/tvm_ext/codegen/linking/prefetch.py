@@ -13,12 +13,21 @@ import numpy as np
 from tvm_ext.codegen.emit.dma import spans
 from tvm_ext.codegen.linking.hazards import Needs
 from tvm_ext.codegen.linking.placed import Placed
-from tvm_ext.codegen.ops import WGT, Compute, Rectangle, Transfer
+from tvm_ext.codegen.ops import WGT, Compute, Op, Rectangle, Transfer
 from tvm_ext.hw import Hardware, Memory, Module
 
 _LEAST_ENTRIES = 16
 """A smaller piece would gain little more than its instruction costs."""
-_PAUSES_KEPT = 64
+_PAUSES_KEPT, _DEEP = 64, 8
+
+
+def depth_for_prefetch(ops: Sequence[Op], hw: Hardware) -> int:
+    """Deep buffers for a function that waits for its weights, so that more can load ahead; else 0."""
+    loading = sum(
+        Placed(op, "", ()).cycles(hw) for op in ops if isinstance(op, Transfer) and op.memory == Memory.WGT
+    )
+    computing = sum(Placed(op, "", ()).cycles(hw) for op in ops if isinstance(op, Compute))
+    return _DEEP * (loading > computing)
 
 
 def prefetch_weights(functions: Sequence[Sequence[Placed]], hazards: Needs, hw: Hardware) -> list[Placed]:
