@@ -16,7 +16,7 @@ from tvm_ext.runtime.models.host.code import DTYPES
 def all_cases():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return collect_testcases()
+        return collect_testcases(None)
 
 
 def matches(case, actual, expected):

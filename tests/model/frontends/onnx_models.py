@@ -5,6 +5,7 @@ from collections import Counter
 import numpy as np
 import onnx
 import onnxruntime
+import pytest
 from onnx import helper, numpy_helper
 from tvm import relax
 
@@ -76,6 +77,12 @@ def converted(model, sizes=None):
 def run_imported(imported, samples):
     assert relax.analysis.check_well_formed(imported.module)
     return translate(imported.network)(*(samples[spec.name] for spec in imported.inputs))
+
+
+def needs_recent_onnxruntime(fault):
+    """Python 3.10 has none after 1.23."""
+    is_old = onnxruntime.__version__.startswith("1.23.")
+    return pytest.mark.skipif(is_old, reason=f"onnxruntime 1.23 cannot judge this: {fault}")
 
 
 def run_onnxruntime(model, samples):

@@ -66,7 +66,8 @@ def test_outputs_are_joined_along_their_own_batch_axis(shape, sizes, body, tmp_p
     np.save(tmp_path / "x.npy", X)
     assert cli("run", tmp_path / "net.vta", "-i", tmp_path / "x.npy", "-o", tmp_path / "y.npy").status == 0
     for found in (compiled(X), np.load(tmp_path / "y.npy")):
-        np.testing.assert_allclose(found, expected, atol=1e-6, strict=True)
+        assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
+        np.testing.assert_allclose(found, expected, atol=1e-6)
 
 
 def test_an_input_is_cut_along_its_own_batch_axis():

@@ -13,6 +13,7 @@ from tests.model.frontends.onnx_models import (
     Net,
     check,
     converted,
+    needs_recent_onnxruntime,
     run_imported,
     run_onnxruntime,
 )
@@ -35,7 +36,8 @@ def test_float16_is_summed_in_float32():
     model = net.model(net.InstanceNormalization(x, ones, ones), net.ReduceMean(x), net.GlobalAveragePool(x))
     actual, expected = run_imported(converted(model), net.samples), run_onnxruntime(model, net.samples)
     for ours, theirs in zip(actual, expected, strict=True):
-        np.testing.assert_allclose(ours, theirs, 2e-3, 2e-3, strict=True)
+        assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
+        np.testing.assert_allclose(ours, theirs, 2e-3, 2e-3)
 
 
 def test_dropout_keeps_everything_in_its_mask():
@@ -98,6 +100,7 @@ def test_what_would_be_wrong_is_refused(build, reason):
         converted(net.model(build(net, net.input(1, 3, 4))))
 
 
+@needs_recent_onnxruntime("it pairs grouped heads wrongly")
 def test_attention():
     net = Net(opset=23)
     q, k, v, flat = net.input(2, 4, 3, 8), net.input(2, 2, 5, 8), net.input(2, 2, 5, 6), net.input(2, 3, 8)
@@ -138,5 +141,5 @@ def test_a_float_model_with_attention_compiles():
 @pytest.mark.parametrize("shape", [(1, 5), (), (3, 1), (3, 5)], ids=str)
 def test_a_float_gemm_takes_any_bias_that_broadcasts(shape):
     net = Net()
-    bias = net.array(*shape) * 4
+    bias = net.array(*shape) * np.float32(4)
     assert_compiles_closely(net, net.Gemm(net.input(3, 8), net.array(5, 8), bias, transB=1, beta=0.5))

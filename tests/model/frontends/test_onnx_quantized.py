@@ -11,6 +11,7 @@ from tests.model.frontends.onnx_models import (
     assert_close,
     calls,
     check,
+    needs_recent_onnxruntime,
     operators,
     run_imported,
     run_onnxruntime,
@@ -108,7 +109,9 @@ def test_fake_quantised_weights_and_separate_padding_are_folded():
     assert nodes.ints(calls(imported, "nn.conv2d")[0].attrs.padding) == (1, 0, 1, 2)
 
 
-@pytest.mark.parametrize("dtype", ["uint8", "int8"])
+@pytest.mark.parametrize(
+    "dtype", ["uint8", pytest.param("int8", marks=needs_recent_onnxruntime("it has no signed ConvInteger"))]
+)
 def test_integer_products_are_exact_and_plain_int8(dtype):
     net = Net()
     rows, zero = net.input(2, 3, 5, dtype=dtype), net.input(dtype=dtype)
