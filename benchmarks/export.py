@@ -1,8 +1,8 @@
 """Export whole networks as C, and compare them with the Python runtime: answers, host time and code size.
 
 Run as `python -m benchmarks.export [--folder FOLDER] [NAME...]`; by default it takes the first three.
-The folder is that of `benchmarks.quantising`. The host's time is all of a call but its launches, and the
-best of several. Code is counted for a Cortex-A9, which needs arm-none-eabi-gcc.
+The folder is that of `benchmarks.quantising`. The host's CPU time is all of a call but its launches, and
+the best of several. Code is counted for a Cortex-A9, which needs arm-none-eabi-gcc.
 """
 
 import os
@@ -112,6 +112,7 @@ def main():
     parser.add_argument("names", nargs="*", default=NAMES[:3], help=f"parts of {', '.join(NAMES)}, or all")
     parser.add_argument("--folder", type=Path, default=Path("build/float_networks"))
     arguments, missed = parser.parse_args(), []
+    time.perf_counter = time.process_time  # As in run_sim, so that other programs do not count.
     for name in NAMES:
         if any(wanted == "all" or wanted in name for wanted in arguments.names):
             with tempfile.TemporaryDirectory() as folder:

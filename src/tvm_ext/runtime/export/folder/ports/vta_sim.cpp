@@ -1,8 +1,8 @@
 #include "vta_sim.h"
 
 #include <algorithm>
-#include <chrono>
 #include <cstdio>
+#include <ctime>
 #include <exception>
 #include <limits>
 #include <map>
@@ -86,7 +86,7 @@ class SimulatedBoard {
  private:
   // Whether the stream that these registers describe reached its FINISH.
   bool Launch(uint32_t address_register, uint32_t count_register, uint32_t base_register) {
-    const auto start = std::chrono::steady_clock::now();
+    const auto start = std::clock();
     const int64_t count = registers_[count_register], base = registers_[base_register];
     vta::Dram& dram = machine_.dram();
     bool is_done = false;
@@ -106,7 +106,7 @@ class SimulatedBoard {
       std::fprintf(stderr, "the simulator failed: %s\n", error.what());
     }
     dram.unmap(0);
-    seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    seconds += static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
     return is_done;
   }
 

@@ -18,7 +18,7 @@ typedef struct vta_sim_fact {
 vta_status vta_sim_open(vta_port* port, const vta_sim_fact* core, void* memory, size_t bytes);
 void vta_sim_close(vta_port* port);
 
-/* The time that launches have taken so far, which a board would not spend on its CPU. */
+/* The CPU time that launches have taken so far, which a board would not spend on its CPU. */
 double vta_sim_seconds(const vta_port* port);
 
 #ifdef __cplusplus

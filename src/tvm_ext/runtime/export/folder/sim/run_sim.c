@@ -1,7 +1,7 @@
 /* Runs the model on the simulator: run_sim IN.bin OUT.bin [RUNS]
  *
  * IN.bin holds the inputs' raw bytes, one after the other, and OUT.bin gets the outputs' likewise.
- * With RUNS, it runs that often and prints the host's best time, which leaves out the launches. */
+ * With RUNS, it runs that often and prints the host's best CPU time, which leaves out the launches. */
 #ifndef _POSIX_C_SOURCE
 #define _POSIX_C_SOURCE 200809L
 #endif
@@ -72,9 +72,7 @@ static int is_same_file(const char* one, const char* other) {
 }
 
 static double host_seconds(const vta_port* port) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (double)now.tv_sec + (double)now.tv_nsec * 1e-9 - vta_sim_seconds(port);
+  return (double)clock() / CLOCKS_PER_SEC - vta_sim_seconds(port);
 }
 
 /* Static, so that a leak checker sees no loss when an error ends the program. */
