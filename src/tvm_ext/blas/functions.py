@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from tvm_ext.ir import INT8, INT32, Buffer, Constant, Operation, OperationBuilder, Operator, Outline, Value
+from tvm_ext.ir import INT8, INT32, Buffer, Operation, OperationBuilder, Operator, Outline, Value
+from tvm_ext.ir import values as vx
 
 
 class ProductSize(NamedTuple):
@@ -31,7 +32,7 @@ def write_product(recipe: Recipe, size: ProductSize) -> Operation:
     builder, result = OperationBuilder(shape), Buffer("result", shape, INT32)
     factors = builder.parameter("data", data_shape, INT8), builder.parameter("weights", size[1:], INT8)
     value: Value = builder.dense(
-        *factors, builder.element(result) if recipe.accumulates else Constant(0, INT32)
+        *factors, builder.element(result) if recipe.accumulates else vx.Constant(0, INT32)
     )
     for added in [(size.rows, 1)] * recipe.adds_to_rows + [(size.columns,)] * recipe.adds_to_columns:
         value = builder.combine(

@@ -1,24 +1,11 @@
-"""The compiler's own forms of a program: networks, operations and loops. Nothing here knows TVM."""
+"""The compiler's own forms of a program: networks, operations and loops. Nothing here knows TVM.
+
+The loop language's common types are listed here. Its other nodes and its functions are reached through their
+modules, which are imported as `ix` (indices) and `vx` (values).
+"""
 
 from tvm_ext.ir.loops import indices, values
-from tvm_ext.ir.loops.indices import (
-    FALSE,
-    TRUE,
-    Binding,
-    Choice,
-    Condition,
-    Index,
-    IndexProduct,
-    Quotient,
-    Var,
-    all_of,
-    flatten,
-    part_without,
-    row_major_strides,
-    substitute_condition,
-    tests,
-    weighted_sum,
-)
+from tvm_ext.ir.loops.indices import TRUE, Condition, Index, Var
 from tvm_ext.ir.loops.selects import as_extreme
 from tvm_ext.ir.loops.statements import (
     Assign,
@@ -31,25 +18,7 @@ from tvm_ext.ir.loops.statements import (
     map_assignments,
     nest,
 )
-from tvm_ext.ir.loops.values import (
-    INT8,
-    INT32,
-    SCOPES,
-    UINT8,
-    Buffer,
-    Constant,
-    IntType,
-    Operator,
-    Position,
-    Read,
-    Value,
-    Where,
-    cast,
-    product,
-    reads,
-    tables_of,
-    walk,
-)
+from tvm_ext.ir.loops.values import INT8, INT32, SCOPES, UINT8, Buffer, IntType, Operator, Read, Value
 from tvm_ext.ir.network import (
     GRID_OPERATORS,
     PRODUCT_OPERATORS,
@@ -73,7 +42,6 @@ from tvm_ext.ir.writers.pieces import PiecesOutline, outline_pieces
 from tvm_ext.ir.writers.schemes import PRODUCT, SHIFT_ADD, Outline, outline, shift_bounds
 
 __all__ = [
-    "FALSE",
     "GRID_OPERATORS",
     "IMAGE_RANK",
     "INT8",
@@ -85,18 +53,14 @@ __all__ = [
     "TRUE",
     "UINT8",
     "Assign",
-    "Binding",
     "Buffer",
     "Call",
-    "Choice",
     "Condition",
-    "Constant",
     "Declined",
     "ForLoop",
     "Function",
     "HandLayer",
     "Index",
-    "IndexProduct",
     "IntType",
     "Layer",
     "Meaning",
@@ -108,9 +72,7 @@ __all__ = [
     "Operator",
     "Outline",
     "PiecesOutline",
-    "Position",
     "ProductOutline",
-    "Quotient",
     "Read",
     "Refusal",
     "Roles",
@@ -122,14 +84,10 @@ __all__ = [
     "Term",
     "Value",
     "Var",
-    "Where",
-    "all_of",
     "anchor_tap",
     "as_extreme",
     "assignments",
-    "cast",
     "copying",
-    "flatten",
     "free_dimension",
     "fuse_pooling",
     "indices",
@@ -140,19 +98,10 @@ __all__ = [
     "outline",
     "outline_pieces",
     "outline_product",
-    "part_without",
-    "product",
-    "reads",
     "reads_image",
-    "row_major_strides",
     "shift_bounds",
-    "substitute_condition",
-    "tables_of",
-    "tests",
     "values",
     "view",
-    "walk",
-    "weighted_sum",
     "with_table",
     "write_diagonal",
 ]

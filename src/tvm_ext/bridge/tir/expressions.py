@@ -12,7 +12,6 @@ from tvm_ext.ir import (
     TRUE,
     Buffer,
     Condition,
-    Constant,
     Index,
     IntType,
     Operator,
@@ -114,7 +113,7 @@ class Expressions:
     def value(self, node: Any) -> Value:
         dtype = _int_type(node.ty.dtype, node)
         if isinstance(node, tirx.IntImm):
-            return Constant(int(node.value), dtype)
+            return vx.Constant(int(node.value), dtype)
         if isinstance(node, ir.TensorLoad):
             return self.read(node.source, node.indices)
         try:
@@ -143,11 +142,11 @@ class Expressions:
                     )
                 return bound
             case tirx.BitwiseNot():
-                return vx.binary(Operator.SUBTRACT, Constant(dtype.wrap(-1), dtype), self.value(node.a))
+                return vx.binary(Operator.SUBTRACT, vx.Constant(dtype.wrap(-1), dtype), self.value(node.a))
             case tirx.BitwiseAnd(b=tirx.IntImm(value=mask)) if 0 <= mask < dtype.highest and not mask & (
                 mask + 1
             ):
-                return _remainder(Operator.FLOOR_DIVIDE, self.value(node.a), Constant(mask + 1, dtype))
+                return _remainder(Operator.FLOOR_DIVIDE, self.value(node.a), vx.Constant(mask + 1, dtype))
         raise Refusal(f"VTA's ALU cannot compute `{node}`. {ON_HOST}")
 
     def _select(self, test: Any, then: Any, otherwise: Any) -> Value:

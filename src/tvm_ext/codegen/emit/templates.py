@@ -21,7 +21,8 @@ from tvm_ext.codegen.emit.tensors import TensorTable
 from tvm_ext.codegen.loops.nests import TARGET, Coordinates, Group, Nest, Piece, Work, slot_of
 from tvm_ext.codegen.ops import Action, Axis, EntryIndices, Rectangle, StepPattern, Sweep, distinct, grid
 from tvm_ext.hw import Geometry, Memory
-from tvm_ext.ir import Index, Refusal, Var, flatten, weighted_sum
+from tvm_ext.ir import Index, Refusal, Var
+from tvm_ext.ir import indices as ix
 from tvm_ext.ir import values as vx
 
 PieceAddresses = Sequence[Index]
@@ -59,7 +60,7 @@ class NestContext(NamedTuple):
     geometry: Geometry
 
     def address(self, slot: int, piece: Piece) -> Index:
-        return weighted_sum(zip(piece.coordinates[slot], self.pitches.get(slot, (1,)), strict=True))
+        return ix.weighted_sum(zip(piece.coordinates[slot], self.pitches.get(slot, (1,)), strict=True))
 
 
 def load_template(site: NestContext, work: Work) -> Template:
@@ -186,7 +187,7 @@ class _TemplateBuilder:
         for piece, model in zip(self._group.pieces, models, strict=True):
             axes: list[Var] = sorted(piece.axes, key=lambda axis: -abs(model.terms.get(axis, 0)))
             axes = [axis for axis in axes if axis in model.terms or not skip_repeats]
-            addresses.append(flatten(map(Index.of, axes), (axis.extent for axis in axes)) + size)
+            addresses.append(ix.flatten(map(Index.of, axes), (axis.extent for axis in axes)) + size)
             size = addresses[-1].high + 1
         return addresses
 

@@ -10,20 +10,9 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from tvm_ext.ir import (
-    FALSE,
-    Assign,
-    Choice,
-    Index,
-    IndexProduct,
-    Position,
-    Quotient,
-    Refusal,
-    Var,
-    Where,
-    tests,
-    walk,
-)
+from tvm_ext.ir import Assign, Index, Refusal, Var
+from tvm_ext.ir import indices as ix
+from tvm_ext.ir import values as vx
 
 MOST_CUTS = 20_000
 
@@ -49,7 +38,7 @@ def cut_into_boxes(whole: Box) -> list[Box]:
         if not pending:
             return boxes
         box = pending.pop()
-        if box.assign.condition == FALSE or box.assign.value == box.assign.target:
+        if box.assign.condition == ix.FALSE or box.assign.value == box.assign.target:
             continue
         if cut := next(_cuts(box.assign), None):
             pending += [_replace(box, {cut.var: part}) for part in reversed(cut.parts)]
@@ -84,25 +73,25 @@ def _merge_split_loops(box: Box) -> Box:
 
 def _cuts(assign: Assign) -> Iterator[Cut]:
     """Cuts that bring the statement closer to being linear, the most useful first."""
-    nodes = list(walk(assign.value))
-    conditions = [assign.condition, *(node.condition for node in nodes if isinstance(node, Where))]
+    nodes = list(vx.walk(assign.value))
+    conditions = [assign.condition, *(node.condition for node in nodes if isinstance(node, vx.Where))]
     for index in assign.indices():
         for part in index.walk():
             for atom in part.terms:
                 if not isinstance(atom, Var):
                     yield _linearise(atom)
     for condition in conditions:
-        yield from map(_decide, tests(condition))
+        yield from map(_decide, ix.tests(condition))
     for node in nodes:
-        if isinstance(node, Position):
+        if isinstance(node, vx.Position):
             yield _enumerate(node.index)
 
 
-def _linearise(atom: Quotient | IndexProduct | Choice) -> Cut:
+def _linearise(atom: ix.Quotient | ix.IndexProduct | ix.Choice) -> Cut:
     """A cut for an atom whose operands are all linear."""
-    if isinstance(atom, Choice):
-        return _decide(next(tests(atom.condition)))
-    if isinstance(atom, IndexProduct):
+    if isinstance(atom, ix.Choice):
+        return _decide(next(ix.tests(atom.condition)))
+    if isinstance(atom, ix.IndexProduct):
         return _enumerate(atom.left, atom.right)
     numerator, divisor = atom.numerator, atom.divisor
     for var, weight in _linear_terms(numerator):

@@ -12,23 +12,9 @@ from collections.abc import Iterator
 from tvm_ext.codegen.loops.elements import lane_variables
 from tvm_ext.codegen.loops.misplaced_factors import explaining_products, refuse_depthwise_weights
 from tvm_ext.hw import Geometry, Memory
-from tvm_ext.ir import (
-    FALSE,
-    Assign,
-    Binding,
-    Buffer,
-    Constant,
-    ForLoop,
-    Index,
-    Read,
-    Refusal,
-    Statement,
-    Var,
-    assignments,
-    part_without,
-    reads,
-    substitute_condition,
-)
+from tvm_ext.ir import Assign, Buffer, ForLoop, Index, Read, Refusal, Statement, Var, assignments
+from tvm_ext.ir import indices as ix
+from tvm_ext.ir import values as vx
 
 
 def distribute_lane_loops(body: tuple[Statement, ...], geometry: Geometry) -> tuple[Statement, ...]:
@@ -65,12 +51,12 @@ def _only_starts(statement: Statement, var: Var) -> bool:
     """Whether it sets constants in the loop's first iteration alone, as a reduction's lowered `init` does."""
     later = {var: Index.of(Var(var.name, var.extent - 1)) + 1}
     return all(
-        isinstance(assign.value, Constant) and substitute_condition(assign.condition, later) == FALSE
+        isinstance(assign.value, vx.Constant) and ix.substitute_condition(assign.condition, later) == ix.FALSE
         for assign in assignments([statement])
     )
 
 
-def _substitute(statement: Statement, binding: Binding) -> Statement:
+def _substitute(statement: Statement, binding: ix.Binding) -> Statement:
     if isinstance(statement, Assign):
         return statement.substitute(binding)
     return ForLoop(statement.var, tuple(_substitute(child, binding) for child in statement.body))
@@ -84,8 +70,8 @@ def _fills_one_buffer(loop: ForLoop) -> bool:
         assign.target.buffer is buffer
         and (
             buffer.memory != Memory.ACC
-            or isinstance(assign.value, Constant)
-            or any(read.buffer.memory == Memory.WGT for read in reads(assign.value))
+            or isinstance(assign.value, vx.Constant)
+            or any(read.buffer.memory == Memory.WGT for read in vx.reads(assign.value))
         )
         for assign in statements
     )
@@ -102,7 +88,7 @@ def _conflicts(loop: ForLoop, writers: Counter[Buffer]) -> Iterator[tuple[Assign
             and buffer.memory is not None
             and writer.functional
             and writers[buffer] == 1
-            and all(read.buffer is not buffer for read in reads(writer.value))
+            and all(read.buffer is not buffer for read in vx.reads(writer.value))
         )
         if home != elsewhere and not feeds_as_cache:
             accesses = (access for access in other.accesses() if access.buffer is buffer)
@@ -122,7 +108,7 @@ def _inseparable(writer: Assign, other: Assign, var: Var) -> Refusal:
 def _stay_apart(first: Read, second: Read, var: Var, inner: set[Var]) -> bool:
     """Whether the accesses never meet at different values of `var`. `inner` has it and the loops inside."""
     for dimension in zip(first.indices, second.indices, strict=True):
-        outer = [part_without(index, inner) for index in dimension]
+        outer = [ix.part_without(index, inner) for index in dimension]
         if outer[0] != outer[1]:
             continue
         one, two = (index - outer[0] for index in dimension)

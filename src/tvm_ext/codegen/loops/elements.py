@@ -4,7 +4,8 @@ import math
 from collections.abc import Mapping
 
 from tvm_ext.hw import Geometry, Memory
-from tvm_ext.ir import Assign, Buffer, Index, Read, Refusal, Var, flatten
+from tvm_ext.ir import Assign, Buffer, Index, Read, Refusal, Var
+from tvm_ext.ir import indices as ix
 
 _PACK = "give the buffer that block layout, with padded channels, as Schedule.pack does."
 
@@ -32,9 +33,9 @@ def locate(access: Read, geometry: Geometry) -> tuple[Index, ...]:
     """An element's coordinates and then the lane for SRAM; one flat index of scalars for DRAM."""
     buffer = access.buffer
     if buffer.memory is None:
-        return (flatten(access.indices, buffer.shape),)
+        return (ix.flatten(access.indices, buffer.shape),)
     first, lanes = len(element_shape(buffer, geometry)) - 1, geometry.lanes(buffer.memory)
-    tail = flatten(access.indices[first:], buffer.shape[first:])
+    tail = ix.flatten(access.indices[first:], buffer.shape[first:])
     return (*access.indices[:first], tail // lanes, tail % lanes)
 
 

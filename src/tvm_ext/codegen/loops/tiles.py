@@ -19,7 +19,8 @@ from tvm_ext.codegen.loops.nests import TARGET, Coordinates
 from tvm_ext.codegen.loops.unroll import Run
 from tvm_ext.codegen.ops import Place, Tile
 from tvm_ext.hw import Geometry
-from tvm_ext.ir import Buffer, Refusal, row_major_strides
+from tvm_ext.ir import Buffer, Refusal
+from tvm_ext.ir import indices as ix
 
 _UNWRITTEN = 0
 
@@ -78,7 +79,7 @@ def _make_tile(region: _LiveBox, geometry: Geometry) -> tuple[Tile, Coordinates]
     shape = [last - first + 1 for first, last in zip(region.low, region.high, strict=True)]
     if math.prod(shape) > geometry.depth(buffer.memory):
         raise tile_too_large({buffer.name: math.prod(shape)}, buffer.memory, geometry)
-    return Tile(buffer.name, buffer.memory, math.prod(shape)), row_major_strides(tuple(shape))
+    return Tile(buffer.name, buffer.memory, math.prod(shape)), ix.row_major_strides(tuple(shape))
 
 
 class _Dataflow:

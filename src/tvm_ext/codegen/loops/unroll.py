@@ -14,7 +14,8 @@ import numpy as np
 from tvm_ext.codegen.loops.nests import TARGET, Coordinates, Nest, OrderMatters, Work
 from tvm_ext.codegen.ops import EntryIndices
 from tvm_ext.hw import Geometry
-from tvm_ext.ir import TRUE, Assign, ForLoop, Refusal, Statement, Var, all_of, row_major_strides
+from tvm_ext.ir import TRUE, Assign, ForLoop, Refusal, Statement, Var
+from tvm_ext.ir import indices as ix
 
 MOST_RUNS = 400_000
 
@@ -28,7 +29,7 @@ class Run(NamedTuple):
 
     def entries(self, slot: int) -> EntryIndices:
         """The flat indices of the elements that a slot touches."""
-        start = sum(map(operator.mul, self.offsets[slot], row_major_strides(self.nest.shapes[slot])))
+        start = sum(map(operator.mul, self.offsets[slot], ix.row_major_strides(self.nest.shapes[slot])))
         return self.work.reaches[slot].entries + start
 
     def corners(self, slot: int) -> tuple[Coordinates, Coordinates]:
@@ -102,7 +103,7 @@ class _Unroller:
         variables, assign = perfect
         parts = [replace(assign, initial=None, starts=TRUE)]
         if assign.initial is not None:
-            condition = all_of([assign.condition, assign.starts])
+            condition = ix.all_of([assign.condition, assign.starts])
             parts.insert(0, replace(parts[0], value=assign.initial, condition=condition))
         with assign.blamed():
             return [Nest(variables, part, self._geometry) for part in parts]

@@ -41,11 +41,10 @@ from tvm_ext.ir import (
     Refusal,
     Tensor,
     assignments,
-    cast,
     map_accesses,
-    reads,
     shift_bounds,
 )
+from tvm_ext.ir import values as vx
 from tvm_ext.model.placement import copies
 from tvm_ext.model.placement.residency import Residency
 from tvm_ext.runtime import has_padding
@@ -164,7 +163,7 @@ class _Adoption:
 
     def _count_work(self, loops: Function, lowered: Lowered, inputs: tuple[Tensor, ...]) -> tuple[int, int]:
         """The GEMM's products and its constant weights, less the share of the weights that is padding."""
-        statements = [(it, {read.buffer for read in reads(it.value)}) for it in assignments(loops.body)]
+        statements = [(it, {read.buffer for read in vx.reads(it.value)}) for it in assignments(loops.body)]
         blocks = {it.block for it, read in statements if any(one.memory == Memory.WGT for one in read)}
         loaded = {one for it, read in statements if it.target.buffer.memory == Memory.WGT for one in read}
         weights = [it for it, buffer in zip(inputs, loops.parameters, strict=False) if buffer in loaded]
@@ -198,7 +197,7 @@ def _clear_padding(tensor: Tensor, batch_lanes: int) -> Layer:
     batch, channels, *picture = tensor.shape
     shape = (batch if batch % batch_lanes else 1, channels, *[1] * len(picture))
     builder = OperationBuilder(tensor.shape)
-    value = cast(builder.element(builder.parameter("data", tensor.shape, INT8)), INT32)
+    value = vx.cast(builder.element(builder.parameter("data", tensor.shape, INT8)), INT32)
     for name, operator in (("low", Operator.MAX), ("high", Operator.MIN)):
         value = builder.combine(name, operator, value, builder.element(builder.parameter(name, shape, INT32)))
     limits = (Tensor.of(np.full(shape, limit, np.int32)) for limit in (INT8.lowest, INT8.highest))

@@ -9,7 +9,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from tvm_ext.ir import Layer, Network, Node, Tensor, copying, tables_of, with_table
+from tvm_ext.ir import Layer, Network, Node, Tensor, copying, with_table
+from tvm_ext.ir import values as vx
 from tvm_ext.numerics import ByteFunction
 
 _TABLE = "table"
@@ -35,7 +36,7 @@ def attach_tables(network: Network) -> Network:
 def _has_room(first: Layer, lookup: Layer) -> bool:
     """Whether it has no table yet, and its channels are those of the lookup."""
     is_alike = first.operation.output[1:] == lookup.operation.output[1:]
-    return is_alike and not tables_of(first.operation.tail)
+    return is_alike and not vx.tables_of(first.operation.tail)
 
 
 def _attach(first: Layer, lookup: Layer) -> Layer:

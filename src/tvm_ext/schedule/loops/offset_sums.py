@@ -23,7 +23,6 @@ from tvm_ext.ir import (
     Value,
     Var,
     nest,
-    product,
     reads_image,
 )
 from tvm_ext.ir import indices as ix
@@ -75,7 +74,9 @@ def _weight_sum(tile: OutputTile, term: Term, products: Products) -> OffsetSum:
     total = vx.substitute_read(result, {var: chunks[name].position for name, var in taps.items()})
     fills, constants = _digits(tile, term.data_offset, Memory.INP, IMAGE_LANES[0])
     condition = ix.all_of([exists, products.exists])
-    steps = _steps(tile, products, loops, total, [product(c, products.weights) for c in constants], condition)
+    steps = _steps(
+        tile, products, loops, total, [vx.product(c, products.weights) for c in constants], condition
+    )
     windows = {
         "kernel_row": (term.rows, tile.point["row"]),
         "kernel_column": (term.columns, tile.point["column"]),
@@ -90,7 +91,9 @@ def _data_sum(tile: OutputTile, term: Term, products: Products) -> OffsetSum:
     before = nest(loops, Assign("data_sum_init", result, vx.Constant(0, INT32), exists))
     fills, constants = _digits(tile, term.weight_offset, Memory.WGT, KERNEL_LANES[0])
     condition = ix.all_of([exists, products.exists, products.taken])
-    steps = _steps(tile, products, loops, result, [product(products.data, c) for c in constants], condition)
+    steps = _steps(
+        tile, products, loops, result, [vx.product(products.data, c) for c in constants], condition
+    )
     return OffsetSum((*fills, *before), steps, result)
 
 

@@ -17,7 +17,6 @@ from tvm_ext.ir import (
     Value,
     Var,
     nest,
-    product,
 )
 from tvm_ext.ir import indices as ix
 from tvm_ext.ir import values as vx
@@ -99,7 +98,7 @@ class ReductionLoops:
         data = self._read_data(self._data, "input_lane")
         products = Products(self._chunks, data, weights, self._exists, self._taken)
         sums = offset_sums(self._outputs, self._term, products)
-        steps = self._step(product(data, weights), self._outputs.lanes["input_lane"])
+        steps = self._step(vx.product(data, weights), self._outputs.lanes["input_lane"])
         yield from (statement for one in sums for statement in one.before)
         yield from nest(
             self._tiles, *loads, *steps, *(statement for one in sums for statement in one.each_chunk)

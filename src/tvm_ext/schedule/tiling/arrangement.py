@@ -3,7 +3,8 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from tvm_ext.ir import Source, row_major_strides
+from tvm_ext.ir import Source
+from tvm_ext.ir import indices as ix
 from tvm_ext.runtime import Gather, Layout, LayoutStep, Pad, Rebias, Reshape, Spread, Transpose
 
 IMAGE = ("stack", "batch", "channel", "row", "column")
@@ -64,7 +65,7 @@ class Arrangement:
 
     def sample(self, name: str, parts: Mapping[str, tuple[int, int]], start: int = 0) -> None:
         """Replace a dimension by others, each given as (size, stride along the old one)."""
-        strides = dict(zip(self.sizes, row_major_strides(tuple(self.sizes.values())), strict=True))
+        strides = dict(zip(self.sizes, ix.row_major_strides(tuple(self.sizes.values())), strict=True))
         axes: dict[str, tuple[int, int]] = {}
         for other, size in self.sizes.items():
             own = parts if other == name else {other: (size, 1)}
