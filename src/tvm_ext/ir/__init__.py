@@ -17,6 +17,7 @@ from tvm_ext.ir.loops.statements import (
     map_accesses,
     map_assignments,
     nest,
+    with_loops,
 )
 from tvm_ext.ir.loops.values import INT8, INT32, SCOPES, UINT8, Buffer, IntType, Operator, Read, Value
 from tvm_ext.ir.network import (
@@ -102,6 +103,7 @@ __all__ = [
     "shift_bounds",
     "values",
     "view",
+    "with_loops",
     "with_table",
     "write_diagonal",
 ]

@@ -20,7 +20,6 @@ from tvm_ext.ir import (
     Value,
     Var,
     assignments,
-    map_accesses,
     map_assignments,
     nest,
 )
@@ -35,7 +34,7 @@ _MOST_INDICES = 48
 def with_conversions(loops: Function, parameters: Sequence[Buffer], layouts: Sequence[Layout]) -> Function:
     """`layouts` turn `parameters` into those of `loops`."""
     packed = {it: replace(it, name=f"{it.name}_packed") for it in loops.parameters}
-    body = map_accesses(loops.body, lambda it: Read(packed.get(it.buffer, it.buffer), it.indices))
+    body = loops.replace_buffers(packed).body
     read = {access.buffer for assign in assignments(body) for access in assign.accesses()[1:]}
     written = {assign.target.buffer for assign in assignments(body)}
     before: list[Statement] = []

@@ -14,13 +14,13 @@ from tvm_ext.ir import (
     UINT8,
     Assign,
     Buffer,
-    ForLoop,
     Index,
     Operator,
     Read,
     Statement,
     Value,
     assignments,
+    map_assignments,
 )
 from tvm_ext.ir import values as vx
 from tvm_ext.ndarrays import Shape
@@ -75,7 +75,7 @@ class TensorTable:
                     self._planes[buffer] = Buffer(buffer.name, (buffer.dtype.bits // 8, *buffer.shape), INT8)
                     self._tensors[number] = replace(self._tensors[number], layout=(BytePlanes(),))
                     self.alias(self._planes[buffer], number)
-        return [tuple(map(self._rewrite, body)) if self._planes else body for body in bodies]
+        return [map_assignments(body, self._rewrite) if self._planes else body for body in bodies]
 
     def finish(
         self, parameter_count: int, steps: Iterable[tuple[Op, ...] | HostStep]
@@ -108,16 +108,9 @@ class TensorTable:
             ] = True
         return bool(covered.all())
 
-    def _rewrite(self, statement: Statement) -> Statement:
-        if isinstance(statement, ForLoop):
-            return ForLoop(statement.var, tuple(map(self._rewrite, statement.body)))
-        assign: Assign = statement
-        return replace(
-            assign,
-            target=self._plane(assign.target, 0) if assign.target.buffer in self._planes else assign.target,
-            value=vx.replace_reads(assign.value, self._join),
-            initial=assign.initial and vx.replace_reads(assign.initial, self._join),
-        )
+    def _rewrite(self, assign: Assign) -> Assign:
+        target = self._plane(assign.target, 0) if assign.target.buffer in self._planes else assign.target
+        return replace(assign.replace_reads(self._join), target=target)
 
     def _plane(self, access: Read, plane: int) -> Read:
         return Read(self._planes[access.buffer], (Index(plane), *access.indices))

@@ -12,7 +12,19 @@ from collections.abc import Iterator
 from tvm_ext.codegen.loops.elements import lane_variables
 from tvm_ext.codegen.loops.misplaced_factors import explaining_products, refuse_depthwise_weights
 from tvm_ext.hw import Geometry, Memory
-from tvm_ext.ir import Assign, Buffer, ForLoop, Index, Read, Refusal, Statement, Var, assignments
+from tvm_ext.ir import (
+    Assign,
+    Buffer,
+    ForLoop,
+    Index,
+    Read,
+    Refusal,
+    Statement,
+    Var,
+    assignments,
+    map_assignments,
+    with_loops,
+)
 from tvm_ext.ir import indices as ix
 from tvm_ext.ir import values as vx
 
@@ -33,7 +45,7 @@ def distribute_lane_loops(body: tuple[Statement, ...], geometry: Geometry) -> tu
         var, within_lanes = statement.var, within_lanes or statement.var in lanes
         children = [part for child in statement.body for part in visit(child, within_lanes)]
         while len(children) > 1 and _only_starts(children[0], var):
-            yield _substitute(children.pop(0), {var: 0})
+            yield from map_assignments([children.pop(0)], lambda it: it.substitute({var: 0}))
         loop = ForLoop(var, tuple(children))
         if len(children) > 1 and (within_lanes or _fills_one_buffer(loop)):
             conflict = next(_conflicts(loop, writers), None)
@@ -56,12 +68,6 @@ def _only_starts(statement: Statement, var: Var) -> bool:
     )
 
 
-def _substitute(statement: Statement, binding: ix.Binding) -> Statement:
-    if isinstance(statement, Assign):
-        return statement.substitute(binding)
-    return ForLoop(statement.var, tuple(_substitute(child, binding) for child in statement.body))
-
-
 def _fills_one_buffer(loop: ForLoop) -> bool:
     """Whether the loop only resets, loads or sums products into one SRAM buffer, and so needs no scratch."""
     statements = list(assignments(loop.body))
@@ -79,7 +85,7 @@ def _fills_one_buffer(loop: ForLoop) -> bool:
 
 def _conflicts(loop: ForLoop, writers: Counter[Buffer]) -> Iterator[tuple[Assign, Assign]]:
     """Each writer with a statement elsewhere in the loop that may touch its cells in another iteration."""
-    inner = set(_loop_variables(loop))
+    inner = {var for loops, _ in with_loops([loop]) for var in loops}
     parts = [(number, assign) for number, child in enumerate(loop.body) for assign in assignments([child])]
     for (home, writer), (elsewhere, other) in itertools.permutations(parts, 2):
         buffer = writer.target.buffer
@@ -120,10 +126,3 @@ def _stay_apart(first: Read, second: Read, var: Var, inner: set[Var]) -> bool:
             if abs(step) > max(one.high - two.low, two.high - one.low):
                 return True
     return False
-
-
-def _loop_variables(statement: Statement) -> Iterator[Var]:
-    if isinstance(statement, ForLoop):
-        yield statement.var
-        for child in statement.body:
-            yield from _loop_variables(child)

@@ -25,6 +25,7 @@ from tvm_ext.ir import (
     assignments,
     map_accesses,
     nest,
+    with_loops,
 )
 from tvm_ext.ir import indices as ix
 from tvm_ext.ir import values as vx
@@ -51,14 +52,10 @@ def keep_running_values(body: Sequence[Statement], most_scalars: int) -> tuple[S
     return tuple(result)
 
 
-def find_running_values(
-    body: Sequence[Statement], loops: tuple[Var, ...] = ()
-) -> Iterator[tuple[tuple[Var, ...], Assign]]:
+def find_running_values(body: Sequence[Statement]) -> Iterator[tuple[tuple[Var, ...], Assign]]:
     """Each statement that updates a cell of DRAM over and over, with the loops around it."""
-    for it in body:
-        if isinstance(it, ForLoop):
-            yield from find_running_values(it.body, (*loops, it.var))
-        elif it.target.buffer.memory is None and not it.target.variables().issuperset(loops):
+    for loops, it in with_loops(body):
+        if it.target.buffer.memory is None and not it.target.variables().issuperset(loops):
             reads = vx.reads(it.value)
             # A GEMM's sum must be given its scope, and the refusal says so.
             if it.target in reads and all(read.buffer.memory != Memory.WGT for read in reads):

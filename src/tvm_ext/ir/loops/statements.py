@@ -1,7 +1,7 @@
 """Loops around assignments: all that is left of a function's structure once it has been read."""
 
 import textwrap
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
@@ -9,15 +9,13 @@ from tvm_ext.errors import CompileError
 from tvm_ext.ir.loops.indices import TRUE, Binding, Condition, Index, Var, substitute_condition, tests
 from tvm_ext.ir.loops.values import (
     Buffer,
-    Position,
     Read,
     Value,
-    Where,
+    positions,
     reads,
     replace_reads,
     substitute,
     substitute_read,
-    walk,
 )
 
 
@@ -68,13 +66,13 @@ class Assign:
     def indices(self) -> Iterator[Index]:
         """Every index that the update depends on; those that decide what it does come first."""
         yield from tests(self.condition)
-        for node in walk(self.value):
-            if isinstance(node, Where):
-                yield from tests(node.condition)
-            elif isinstance(node, Position):
-                yield node.index
+        yield from positions(self.value)
         for access in (self.target, *reads(self.value)):
             yield from access.indices
+
+    def replace_reads(self, change: Callable[[Read], Value]) -> "Assign":
+        initial = self.initial and replace_reads(self.initial, change)
+        return replace(self, value=replace_reads(self.value, change), initial=initial)
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +98,10 @@ class Function:
     def __str__(self) -> str:
         return _suite(f"def {self.name}({', '.join(buffer.name for buffer in self.parameters)})", self.body)
 
+    def replace_buffers(self, new: Mapping[Buffer, Buffer]) -> "Function":
+        body = map_accesses(self.body, lambda it: Read(new.get(it.buffer, it.buffer), it.indices))
+        return replace(self, parameters=tuple(new.get(it, it) for it in self.parameters), body=body)
+
 
 class Refusal(CompileError):
     """Why a statement cannot be lowered. The caller adds the TVMScript lines at fault."""
@@ -109,12 +111,19 @@ class Refusal(CompileError):
         self.origin = origin
 
 
-def assignments(body: Iterable[Statement]) -> Iterator[Assign]:
+def with_loops(
+    body: Iterable[Statement], loops: tuple[Var, ...] = ()
+) -> Iterator[tuple[tuple[Var, ...], Assign]]:
+    """Each assignment, after the loops around it."""
     for statement in body:
         if isinstance(statement, Assign):
-            yield statement
+            yield loops, statement
         else:
-            yield from assignments(statement.body)
+            yield from with_loops(statement.body, (*loops, statement.var))
+
+
+def assignments(body: Iterable[Statement]) -> Iterator[Assign]:
+    return (assign for _, assign in with_loops(body))
 
 
 def map_assignments(body: Iterable[Statement], change: Callable[[Assign], Assign]) -> tuple[Statement, ...]:
@@ -126,29 +135,7 @@ def map_assignments(body: Iterable[Statement], change: Callable[[Assign], Assign
 
 def map_accesses(body: Iterable[Statement], change: Callable[[Read], Read]) -> tuple[Statement, ...]:
     """The statements with each target and each read changed."""
-    return map_assignments(
-        body,
-        lambda it: replace(
-            it,
-            target=change(it.target),
-            value=replace_reads(it.value, change),
-            initial=it.initial and replace_reads(it.initial, change),
-        ),
-    )
-
-
-def replace_buffer(body: Iterable[Statement], old: Buffer, new: Buffer) -> tuple[Statement, ...]:
-    """The statements, reading `new` in place of `old`."""
-
-    def moved(read: Read) -> Read:
-        return Read(new, read.indices) if read.buffer is old else read
-
-    return tuple(
-        replace(it, value=replace_reads(it.value, moved))
-        if isinstance(it, Assign)
-        else ForLoop(it.var, replace_buffer(it.body, old, new))
-        for it in body
-    )
+    return map_assignments(body, lambda it: replace(it.replace_reads(change), target=change(it.target)))
 
 
 def nest(variables: Iterable[Var], *body: Statement) -> tuple[Statement, ...]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from tvm_ext.ir.loops import values as vx
 from tvm_ext.ir.loops.indices import Index
-from tvm_ext.ir.loops.statements import Function, replace_buffer
+from tvm_ext.ir.loops.statements import Function
 from tvm_ext.ir.loops.values import INT32, Buffer, Constant, Operator, Read, Value
 from tvm_ext.ir.operations.operation import Operation, Pooling
 from tvm_ext.ir.operations.views import Declined
@@ -36,13 +36,10 @@ def fuse_pooling(first: Operation, pool: Operation, keeps_order: bool = False) -
     tail = vx.replace_reads(pool.tail, lambda read: pooled if read.buffer is term.result else read)
     passed = first.output.buffer, term.data.buffer
     parameters = tuple(dict.fromkeys(it for it in (*first.parameters, *pool.parameters) if it not in passed))
-    body = (
-        *first.definition.body,
-        *replace_buffer(pool.definition.body, term.data.buffer, first.output.buffer),
-    )
+    second = pool.definition.replace_buffers({term.data.buffer: first.output.buffer})
     return replace(
         first,
-        definition=Function(first.name, parameters, body),
+        definition=Function(first.name, parameters, (*first.definition.body, *second.body)),
         output=pool.output,
         tail=tail,
         operands={**first.operands, **pool.operands},

@@ -95,12 +95,9 @@ def reading_through(loops: Function, position: int, copy: Assign, geometry: Geom
         value = vx.substitute(copy.value, binding)
         return vx.replace_reads(value, lambda it: plain_element(it, layout, resident))
 
-    def change(assign: Assign) -> Assign:
-        initial = assign.initial and vx.replace_reads(assign.initial, through)
-        return replace(assign, value=vx.replace_reads(assign.value, through), initial=initial)
-
     parameters = tuple(resident if it is packed else it for it in loops.parameters)
-    return replace(loops, parameters=parameters, body=map_assignments(loops.body, change))
+    body = map_assignments(loops.body, lambda it: it.replace_reads(through))
+    return replace(loops, parameters=parameters, body=body)
 
 
 def _resident_shape(shape: Shape, geometry: Geometry) -> Shape:

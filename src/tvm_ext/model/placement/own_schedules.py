@@ -37,11 +37,9 @@ from tvm_ext.ir import (
     Node,
     OperationBuilder,
     Operator,
-    Read,
     Refusal,
     Tensor,
     assignments,
-    map_accesses,
     shift_bounds,
 )
 from tvm_ext.ir import values as vx
@@ -185,8 +183,7 @@ def _with_bounds(loops: Function, inputs: tuple[Tensor, ...]) -> Function:
         for buffer, tensor in zip(loops.parameters, inputs, strict=False)
         if tensor.data is not None
     }
-    body = map_accesses(loops.body, lambda it: Read(known.get(it.buffer, it.buffer), it.indices))
-    return replace(loops, parameters=tuple(known.get(it, it) for it in loops.parameters), body=body)
+    return loops.replace_buffers(known)
 
 
 def _clear_padding(tensor: Tensor, batch_lanes: int) -> Layer:

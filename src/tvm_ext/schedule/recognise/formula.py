@@ -1,7 +1,7 @@
 """An unscheduled function as one expression for its output, with every element-wise stage inlined."""
 
 import math
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, islice
 from typing import NamedTuple
@@ -17,11 +17,11 @@ from tvm_ext.ir import (
     Operator,
     Read,
     Roles,
-    Statement,
     Term,
     Value,
     Var,
     join_terms_and_tail,
+    with_loops,
 )
 from tvm_ext.ir import values as vx
 
@@ -65,7 +65,7 @@ class _Definition(NamedTuple):
 
 
 def formula_of(function: Function, resident: Collection[int]) -> Formula:
-    stages = list(_stages(function.body, ()))
+    stages = list(with_loops(function.body))
     if len(stages) > _MOST_STAGES:
         raise Declined(f"it has {len(stages)} stages, and the limit is {_MOST_STAGES}")
     _require_independent(stages)
@@ -86,14 +86,6 @@ def bare_variable(index: Index) -> Var | None:
     """The variable if the index is nothing but one."""
     atom = next(iter(index.terms), None)
     return atom if isinstance(atom, Var) and index == Index.of(atom) else None
-
-
-def _stages(body: Iterable[Statement], loops: tuple[Var, ...]) -> Iterator[tuple[tuple[Var, ...], Assign]]:
-    for statement in body:
-        if isinstance(statement, Assign):
-            yield loops, statement
-        else:
-            yield from _stages(statement.body, (*loops, statement.var))
 
 
 def _require_independent(stages: list[tuple[tuple[Var, ...], Assign]]) -> None:
