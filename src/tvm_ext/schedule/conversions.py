@@ -18,7 +18,6 @@ from tvm_ext.ir import (
     Read,
     Statement,
     Value,
-    Var,
     assignments,
     map_assignments,
     nest,
@@ -44,7 +43,7 @@ def with_conversions(loops: Function, parameters: Sequence[Buffer], layouts: Seq
         if blocked in read:
             before += _pack(plain, layout, blocked)
         if blocked in written:
-            variables, point = _everywhere(plain)
+            variables, point = ix.everywhere(plain.shape)
             value = plain_element(Read(plain, point), layout, blocked)
             after += nest(variables, Assign(f"{plain.name}_unpack", Read(plain, point), value))
     return replace(loops, parameters=tuple(parameters), body=_as_blocks((*before, *body, *after)))
@@ -52,7 +51,7 @@ def with_conversions(loops: Function, parameters: Sequence[Buffer], layouts: Seq
 
 def _pack(plain: Buffer, layout: Layout, target: Buffer) -> tuple[Statement, ...]:
     """One stage, or several where its indices would be too involved to read, or for TVM to simplify."""
-    variables, point = _everywhere(target)
+    variables, point = ix.everywhere(target.shape)
     for start, (shape, _) in enumerate(forms(layout, plain.shape, str(plain.dtype))):
         source = Buffer(f"{plain.name}_step{start}", shape, target.dtype) if start else plain
         value = _packed_element(source, layout[start:], ix.flatten(point, target.shape))
@@ -112,11 +111,6 @@ def _reshaped(point: list[Index], old: Shape, new: Shape) -> list[Index]:
 
 def _shifted(value: Value, amount: int, dtype: vx.IntType) -> Value:
     return vx.cast(vx.binary(Operator.ADD, vx.cast(value, INT32), amount), dtype)
-
-
-def _everywhere(buffer: Buffer) -> tuple[list[Var], tuple[Index, ...]]:
-    variables = [Var(f"i{axis}", size) for axis, size in enumerate(buffer.shape)]
-    return variables, tuple(map(Index.of, variables))
 
 
 def _as_blocks(body: Sequence[Statement]) -> tuple[Statement, ...]:

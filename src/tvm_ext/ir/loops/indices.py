@@ -203,6 +203,12 @@ def unflatten(flat: Index, shape: tuple[int, ...]) -> list[Index]:
     ]
 
 
+def everywhere(shape: Iterable[int]) -> tuple[tuple[Var, ...], tuple[Index, ...]]:
+    """A new variable for each axis, and the point that they are at."""
+    variables = tuple(Var(f"i{axis}", size) for axis, size in enumerate(shape))
+    return variables, tuple(map(Index.of, variables))
+
+
 def at_least(index: Index, bound: IndexLike = 0) -> Condition:
     difference = index if bound == 0 else index - bound
     if difference.low >= 0:

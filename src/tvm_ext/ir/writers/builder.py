@@ -32,8 +32,7 @@ class OperationBuilder:
 
     def __init__(self, shape: Shape) -> None:
         self._shape = shape
-        self._variables = tuple(Var(f"i{axis}", size) for axis, size in enumerate(shape))
-        self.point = tuple(map(Index.of, self._variables))
+        self._variables, self.point = ix.everywhere(shape)
         self._roles = Roles.of_layer(self._variables)
         self._parameters: list[Buffer] = []
         self._stages: list[Statement] = []
@@ -181,8 +180,7 @@ class OperationBuilder:
             for it in windows
         )
         padded = Buffer("padded", (*data.shape[:2], rows.size, columns.size), INT8)
-        variables = [Var(f"i{axis}", size) for axis, size in enumerate(padded.shape)]
-        point = tuple(map(Index.of, variables))
+        variables, point = ix.everywhere(padded.shape)
         sources = [index + window.offset for index, window in zip(point[2:], windows, strict=True)]
         inside = ix.all_of(map(ix.within, sources, data.shape[2:]))
         value = vx.where(inside, Read(data, (*point[:2], *sources)), Constant(fill, INT8))

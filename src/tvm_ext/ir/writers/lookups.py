@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from tvm_ext.hw import TABLE_ROWS
-from tvm_ext.ir.loops.indices import Index, Var
+from tvm_ext.ir.loops.indices import Index, everywhere
 from tvm_ext.ir.loops.statements import Assign, Function, nest
 from tvm_ext.ir.loops.values import INT8, Binary, Buffer, Operator, Read
 from tvm_ext.ir.operations.operation import Operation, TailOperand
@@ -17,8 +17,7 @@ def with_table(operation: Operation, rows: int) -> Operation:
     """Its last input is then the table: one row, or one for each channel, indexed by the unsigned byte."""
     *inputs, before = operation.parameters
     table, result = Buffer("table", (rows, TABLE_ROWS), INT8), replace(before, name="looked_up")
-    variables = [Var(f"i{axis}", size) for axis, size in enumerate(result.shape)]
-    point = tuple(map(Index.of, variables))
+    variables, point = everywhere(result.shape)
     row = Read(table, (point[1] if rows > 1 else Index(), Index()))
     stage = Assign(
         "table",
