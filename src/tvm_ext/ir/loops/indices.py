@@ -8,7 +8,9 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Union
+from typing import TypeVar, Union
+
+from tvm_ext.ndarrays import Array
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -70,6 +72,7 @@ class Choice:
 Atom = Var | Quotient | IndexProduct | Choice
 IndexLike = Union["Index", int]
 Binding = Mapping[Var, IndexLike]
+Numbers = TypeVar("Numbers", int, Array)
 
 
 class Index:
@@ -165,10 +168,11 @@ class Index:
             ((_substitute(atom, binding), weight) for atom, weight in self.terms.items()), self.constant
         )
 
-    def evaluate(self, values: Mapping[Var, int]) -> int:
-        total = self.constant
+    def evaluate(self, values: Mapping[Var, Numbers]) -> Numbers | int:
+        """At one point, or at many if the values are arrays."""
+        total: Numbers | int = self.constant
         for atom, weight in self.terms.items():
-            total += weight * (values[atom] if type(atom) is Var else _evaluate(atom, values))
+            total = total + weight * (values[atom] if type(atom) is Var else _evaluate(atom, values))
         return total
 
 
@@ -249,10 +253,11 @@ def substitute_condition(condition: Condition, binding: Binding) -> Condition:
     return join(substitute_condition(part, binding) for part in condition.parts)
 
 
-def holds(condition: Condition, values: Mapping[Var, int]) -> bool:
+def holds(condition: Condition, values: Mapping[Var, Numbers]) -> Numbers | bool:
     if isinstance(condition, NonNegative):
         return condition.index.evaluate(values) >= 0
-    return (all if isinstance(condition, AllOf) else any)(holds(part, values) for part in condition.parts)
+    count = sum(holds(part, values) for part in condition.parts)
+    return count == len(condition.parts) if isinstance(condition, AllOf) else count > 0
 
 
 def tests(condition: Condition) -> Iterator[Index]:
@@ -353,7 +358,7 @@ def _substitute(atom: Atom, binding: Binding) -> IndexLike | Atom:
             return choose(condition, atom.then.substitute(binding), atom.otherwise.substitute(binding))
 
 
-def _evaluate(atom: Atom, values: Mapping[Var, int]) -> int:
+def _evaluate(atom: Atom, values: Mapping[Var, Numbers]) -> Numbers | int:
     match atom:
         case Var():
             return values[atom]
@@ -362,7 +367,8 @@ def _evaluate(atom: Atom, values: Mapping[Var, int]) -> int:
         case IndexProduct():
             return atom.left.evaluate(values) * atom.right.evaluate(values)
         case Choice():
-            return (atom.then if holds(atom.condition, values) else atom.otherwise).evaluate(values)
+            then, otherwise = atom.then.evaluate(values), atom.otherwise.evaluate(values)
+            return otherwise + holds(atom.condition, values) * (then - otherwise)
 
 
 def _describe(atom: Atom) -> str:

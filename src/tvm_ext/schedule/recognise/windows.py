@@ -1,15 +1,13 @@
 """Finding the stride, dilation and padding with which a reduction slides over its data."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
-from functools import reduce
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from tvm_ext.ir import TRUE, Condition, Declined, Index, Read, Roles, Var, free_dimension
 from tvm_ext.ir import indices as ix
-from tvm_ext.ndarrays import Array
 from tvm_ext.numerics import Window
 from tvm_ext.schedule.recognise.formula import bare_variable
 
@@ -83,8 +81,8 @@ def _fit(name: str, index: Index, inside: Condition, output: Var, tap: Var, size
     values = {output: np.arange(output.extent)[:, None], tap: np.arange(tap.extent)}
     positions = values[output] * stride + values[tap] * dilation + scaled.constant
     real = (positions >= 0) & (positions < size * upsample) & (positions % upsample == 0)
-    same = _evaluate(index, values) * upsample == positions
-    if stride < 0 or not (_holds(inside, values) == real).all() or not (same | ~real).all():
+    same = index.evaluate(values) * upsample == positions
+    if stride < 0 or not np.all(ix.holds(inside, values) == real) or not (same | ~real).all():
         raise Declined(f"{name} is indexed by {index}, and not padded exactly where that leaves the image")
     return Window(output.extent, tap.extent, size, stride, dilation, scaled.constant, upsample)
 
@@ -104,29 +102,3 @@ def _undivided(index: Index) -> tuple[Index, int]:
     common = math.lcm(*(divisor for _, divisor in parts))
     weighted = ((part, common // divisor) for part, divisor in parts)
     return ix.weighted_sum(weighted, index.constant * common), common
-
-
-def _evaluate(index: Index, values: Mapping[Var, Array]) -> Array:
-    total = np.asarray(index.constant)
-    for atom, weight in index.terms.items():
-        match atom:
-            case Var():
-                value = values[atom]
-            case ix.Quotient():
-                value = _evaluate(atom.numerator, values) // atom.divisor
-            case ix.IndexProduct():
-                value = _evaluate(atom.left, values) * _evaluate(atom.right, values)
-            case ix.Choice():
-                branches = _evaluate(atom.then, values), _evaluate(atom.otherwise, values)
-                value = np.where(_holds(atom.condition, values), *branches)
-        total = total + weight * value
-    return total
-
-
-def _holds(condition: Condition, values: Mapping[Var, Array]) -> Array:
-    if isinstance(condition, ix.NonNegative):
-        return _evaluate(condition.index, values) >= 0
-    parts = (_holds(part, values) for part in condition.parts)
-    if isinstance(condition, ix.AllOf):
-        return reduce(np.logical_and, parts, np.asarray(True))
-    return reduce(np.logical_or, parts, np.asarray(False))
