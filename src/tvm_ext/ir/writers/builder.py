@@ -21,7 +21,7 @@ from tvm_ext.ir.operations.operation import Operation, Roles, Term, reads_image
 from tvm_ext.ir.operations.tails import join_terms_and_tail
 from tvm_ext.ir.operations.views import Source
 from tvm_ext.ndarrays import Shape
-from tvm_ext.numerics import Window, Windows, spreading
+from tvm_ext.numerics import LONGEST_SHIFT, Window, Windows, spreading
 from tvm_ext.runtime import Reshape
 
 ZERO = Constant(0, INT32)
@@ -49,10 +49,6 @@ class OperationBuilder:
         """The element that NumPy's broadcasting pairs with the output's."""
         return _element(buffer, self.point)
 
-    def by_channel(self, name: str, bounds: tuple[int, int] | None = None) -> Read:
-        """A new parameter with an int32 for each channel."""
-        return Read(self.parameter(name, self._shape[1:2], INT32, bounds), self.point[1:2])
-
     def stage(self, name: str, value: Value) -> Read:
         """Name a value, so that later ones can share it."""
         target = self.element(Buffer(name, self._shape, value.dtype))
@@ -67,6 +63,13 @@ class OperationBuilder:
             if abs(amount) <= left.dtype.highest:
                 operator, right = Operator.ADD if amount > 0 else Operator.SUBTRACT, abs(amount)
         return self.stage(name, vx.binary(operator, left, right))
+
+    def number_or_table(self, name: str, number: int | None, is_shift: bool = False) -> Value | int:
+        """The number, or without one a new parameter with an int32 for each channel."""
+        if number is not None:
+            return number
+        table = self.parameter(name, self._shape[1:2], INT32, (0, LONGEST_SHIFT) if is_shift else None)
+        return Read(table, self.point[1:2])
 
     def dense(self, data: Buffer, weights: Buffer, initial: Value = ZERO) -> Read:
         """`initial + data @ weights.T`, for matrices."""

@@ -13,10 +13,10 @@ from tvm_ext.ir.loops import values as vx
 from tvm_ext.ir.loops.values import INT8, INT32, Buffer, Operator, Value
 from tvm_ext.ir.operations.operation import Operation
 from tvm_ext.ir.writers.builder import OperationBuilder
+from tvm_ext.ir.writers.schemes import SHIFT_ADD
 from tvm_ext.ndarrays import Array, Shape
 from tvm_ext.numerics import LONGEST_SHIFT, scale_product, spreading
 
-_SHIFT_ADD = "shift_add"
 _FACTORS = ("first", "second")
 
 
@@ -53,9 +53,8 @@ class ProductOutline(NamedTuple):
                 windows = spreading(data.shape[2:], shape[2:])
                 older = value = builder.convolve(data, weights, windows, channels, initial=value)
                 continue
-            bounds = (0, LONGEST_SHIFT) if kind in (">>", _SHIFT_ADD) else None
-            operand = builder.by_channel("table", bounds) if number is None else number
-            if kind == _SHIFT_ADD:
+            operand = builder.number_or_table("table", number, is_shift=kind in (">>", SHIFT_ADD))
+            if kind == SHIFT_ADD:
                 shifted = vx.binary(Operator.SHIFT_RIGHT, older, operand)
                 older, value = value, builder.combine(kind, Operator.ADD, shifted, value)
             else:
@@ -81,7 +80,7 @@ def outline_product(
     for kind, values in (
         *([("<<", np.array([scaling.early]))] if scaling.early else []),
         *([("*", scaling.multiplier)] if np.any(scaling.multiplier != 1) else []),
-        *((_SHIFT_ADD, it) for it in scaling.chain),
+        *((SHIFT_ADD, it) for it in scaling.chain),
         ("+", scaling.bias),
         *((">>", it) for it in _parts(scaling.shift, 0, LONGEST_SHIFT)),
     ):
@@ -109,13 +108,10 @@ def _bits(builder: OperationBuilder, first: Value, second: Value) -> Value:
     for place in range(INT8.bits):
         bits = builder.combine("bits", Operator.SHIFT_LEFT, bits, 1 if place else INT32.bits - INT8.bits)
         part = builder.combine("part", Operator.MIN, vx.binary(Operator.MAX, bits, negative), 0)
-        total = part if total is None else builder.combine("sum", Operator.ADD, _doubled(total), part)
+        doubled = total and vx.binary(Operator.SHIFT_LEFT, total, 1)
+        total = builder.combine("sum", Operator.ADD, doubled, part) if doubled else part
     assert total is not None
     return total
-
-
-def _doubled(value: Value) -> Value:
-    return vx.binary(Operator.SHIFT_LEFT, value, 1)
 
 
 def _parts(values: Array, least: int, most: int) -> Iterator[Array]:

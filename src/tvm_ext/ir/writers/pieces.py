@@ -12,7 +12,7 @@ from tvm_ext.ir.loops.values import INT8, INT32, Buffer, Operator, Value
 from tvm_ext.ir.operations.operation import Operation
 from tvm_ext.ir.writers.builder import ZERO, OperationBuilder
 from tvm_ext.ndarrays import Array, Shape
-from tvm_ext.numerics import LONGEST_SHIFT, Pieces, spreading
+from tvm_ext.numerics import Pieces, spreading
 
 _SLOPE, _SET_ASIDE, _REJOIN = "slope", "set aside", "rejoin"
 
@@ -57,14 +57,12 @@ class PiecesOutline(NamedTuple):
                 slopes = builder.parameter("slopes", (shape[1], 1, 1, 1), INT8)
                 value = builder.convolve(data, slopes, windows, shape[1], initial=value)
             elif kind == _SLOPE:
-                slope = builder.by_channel("slopes") if number is None else number
+                slope = builder.number_or_table("slopes", number)
                 line = vx.binary(Operator.MULTIPLY, vx.cast(builder.element(data), INT32), slope)
                 value = builder.combine("line", Operator.ADD, value, line)
-            elif number is None:
-                bounds = (0, LONGEST_SHIFT) if kind == ">>" else None
-                value = builder.combine("step", Operator(kind), value, builder.by_channel("table", bounds))
             else:
-                value = builder.combine("step", Operator(kind), value, number)
+                operand = builder.number_or_table("table", number, is_shift=kind == ">>")
+                value = builder.combine("step", Operator(kind), value, operand)
         return builder.finish(value, INT8)
 
 
