@@ -56,7 +56,7 @@ def stores(path, device="pynq"):
 
 
 def winners(path):
-    return read_database(for_device(path, "pynq")).winners(VERSION_1["workload"], PYNQ)
+    return for_device(path, "pynq").winners(VERSION_1["workload"], PYNQ)
 
 
 def numbered(number):
@@ -84,7 +84,7 @@ def test_each_device_gets_its_own_winner_and_then_the_models(database):
         "pynq": ["model"],
         None: ["model"],
     }.items():
-        found = read_database(for_device(database, device)).winners(VERSION_1["workload"], PYNQ)
+        found = for_device(database, device).winners(VERSION_1["workload"], PYNQ)
         assert [record.key.measured for record in found] == expected
 
 

@@ -33,7 +33,7 @@ from tvm_ext.model.tracing.schemes import Numerics
 from tvm_ext.runtime import Program, check_program
 from tvm_ext.runtime.devices import DeviceLike
 from tvm_ext.runtime.models import InputSpec, Model, ModelParts, Preprocessing, Sample, is_model_file
-from tvm_ext.schedule import for_device, read_database
+from tvm_ext.schedule import for_device
 
 
 class Compilation:
@@ -135,9 +135,8 @@ class Compilation:
 
     def _choose(self, database: PathLike | None, device: DeviceLike) -> tuple[ScheduledNetwork, str]:
         """The network to build, and what became of the database's records."""
-        if (path := for_device(database, device)) is None:
+        if (records := for_device(database, device)) is None:
             return self._schedule(), ""
-        records = read_database(path)
         choice = RecordedChoice(self.alternatives(), records, self.cycles)
         return self.alternatives().network(choice.routes), str(choice)
 

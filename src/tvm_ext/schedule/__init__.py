@@ -12,7 +12,6 @@ from tvm_ext.schedule.database import (
     check_path,
     for_device,
     ranked,
-    read_database,
     stale,
 )
 from tvm_ext.schedule.fingerprint import digest, fingerprint, layer_key
@@ -77,7 +76,6 @@ __all__ = [
     "pack",
     "plain_element",
     "ranked",
-    "read_database",
     "replay",
     "replayed",
     "resident_layout",

@@ -5,9 +5,8 @@ import os
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from functools import lru_cache
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
 from tvm_ext.errors import CompileError, InputError
 from tvm_ext.files import PathLike, read_text
@@ -33,12 +32,7 @@ class TuningWarning(UserWarning):
     """Part of a tuning database was passed over."""
 
 
-class Timed(Protocol):
-    @property
-    def cycles(self) -> int: ...
-
-
-Built = TypeVar("Built", bound=Timed)
+Built = TypeVar("Built")
 
 
 class Database:
@@ -95,6 +89,17 @@ class Database:
             self._explain_no_winner(workload, hw)
         return found
 
+    def first_usable(
+        self, records: Iterable[Record], apply: Callable[[Record], Built]
+    ) -> tuple[Record, Built] | None:
+        """The first record that `apply` takes, and what it gives. Those before it are reported as stale."""
+        for record in records:
+            try:
+                return record, apply(record)
+            except (UnusableRecordError, CompileError) as reason:
+                self.warn(stale(record, reason))
+        return None
+
     def _explain_no_winner(self, workload: str, hw: Hardware) -> None:
         ours = [key for key in self.trials if key.hardware.startswith(hw.short_name)]
         if self.trials and not ours:
@@ -129,24 +134,13 @@ def ranked(records: Iterable[Record]) -> list[Record]:
     return sorted(timed, key=lambda record: (record.cycles, not record.checked, identity(record.choices)))
 
 
-@dataclass(frozen=True)
-class _PathForDevice:
-    path: str
-    measured: str
-
-    def __fspath__(self) -> str:
-        return self.path
-
-    def __str__(self) -> str:
-        return self.path
-
-
-def for_device(path: PathLike | None, device: DeviceLike) -> PathLike | None:
-    """The same path, at which `read_database` finds the winners for `device`."""
+def for_device(path: PathLike | None, device: DeviceLike) -> Database | None:
+    """The database at `path`, if one is named, with the winners for `device`."""
     if path is None:
         return None
-    check_path(path)
-    return _PathForDevice(os.fspath(path), measured_on(device))
+    database = read_database(path)
+    database.measured = measured_on(device)
+    return database
 
 
 def read_database(path: PathLike) -> Database:
@@ -159,10 +153,7 @@ def read_database(path: PathLike) -> Database:
             f"cannot read the tuning database {path}: {error.strerror}. Check the path, or tune first."
         ) from None
     version = (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns)
-    database = copy.copy(_read(os.fspath(path), version))
-    if isinstance(path, _PathForDevice):
-        database.measured = path.measured
-    return database
+    return copy.copy(_read(os.fspath(path), version))
 
 
 def check_path(path: object) -> None:
@@ -177,28 +168,6 @@ def _read(path: str, version: object) -> Database:
     database = Database(path)
     database.add_text(read_text(path, "tuning database", LIMIT_BYTES))
     return database
-
-
-def choose(
-    database: Database,
-    winners: Iterable[Record],
-    apply: Callable[[Record], Built],
-    untuned: Callable[[], Built],
-) -> Built:
-    """Build the first winner that still applies, unless the function is now as fast without it."""
-    for record in winners:
-        try:
-            tuned = apply(record)
-        except (UnusableRecordError, CompileError) as reason:
-            database.warn(stale(record, reason))
-            continue
-        if record.key.measured != MODELLED:
-            return tuned  # The timing model cannot overrule a measurement.
-        try:
-            return min(untuned(), tuned, key=lambda built: built.cycles)
-        except CompileError:
-            return tuned
-    return untuned()
 
 
 def stale(record: Record, reason: Exception) -> str:

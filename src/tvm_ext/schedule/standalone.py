@@ -1,23 +1,23 @@
 """The program of one function outside a model: as it is written, by a rule, or as tuning found best."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
 from tvm_ext import debug
 from tvm_ext.bridge import PrimFunc, function_name, prim_func_of, read_function, uses_sram, write_function
 from tvm_ext.codegen import Lowered, link_alone, lower, show_streams, showing_source
-from tvm_ext.errors import Error, InputError
-from tvm_ext.files import PathLike
+from tvm_ext.errors import CompileError, Error, InputError
 from tvm_ext.hw import Hardware, HardwareLike
 from tvm_ext.runtime import Program, Workload
 from tvm_ext.schedule.automatic import Scheduled, Scheduler
 from tvm_ext.schedule.conversions import with_conversions
-from tvm_ext.schedule.database import choose, read_database
+from tvm_ext.schedule.database import Database
 from tvm_ext.schedule.fingerprint import fingerprint
 from tvm_ext.schedule.primitives.replaying import replay
 from tvm_ext.schedule.primitives.schedule import Schedule
 from tvm_ext.schedule.recognise import recognise
-from tvm_ext.schedule.records import Record, UnusableRecordError
+from tvm_ext.schedule.records import MODELLED, Record, UnusableRecordError
 
 
 @dataclass(frozen=True)
@@ -61,23 +61,32 @@ def auto_schedule(func: object, hw: HardwareLike = "pynq") -> Schedule:
     return Schedule(write_function(with_conversions(best.loops, best.operation.parameters, best.layouts)))
 
 
-def build_alone(func: PrimFunc, hw: Hardware, database: PathLike | None = None) -> Scheduled | AsWritten:
-    def untuned() -> Scheduled | AsWritten:
-        return AsWritten.of(func, hw) if uses_sram(func) else scheduler_of(func, hw).untuned()
+def build_alone(func: PrimFunc, hw: Hardware, database: Database | None = None) -> Scheduled | AsWritten:
+    built = (database and _tuned(func, hw, database)) or _untuned(func, hw)
+    built.show(built.program.name)
+    show_streams(built.program)
+    return built
 
-    def tuned(record: Record) -> Scheduled | AsWritten:
+
+def _untuned(func: PrimFunc, hw: Hardware) -> Scheduled | AsWritten:
+    return AsWritten.of(func, hw) if uses_sram(func) else scheduler_of(func, hw).untuned()
+
+
+def _tuned(func: PrimFunc, hw: Hardware, database: Database) -> Scheduled | AsWritten | None:
+    """By the first winner that still applies, unless the function is now as fast without it."""
+
+    def apply(record: Record) -> Scheduled | AsWritten:
         if "tiling" in record.choices:
             return scheduler_of(func, hw).tuned(record)
         return AsWritten.of(replayed(func, record.trace), hw)
 
-    if database is None:
-        built = untuned()
-    else:
-        records = read_database(database)
-        built = choose(records, records.winners(fingerprint(func), hw), tuned, untuned)
-    built.show(built.program.name)
-    show_streams(built.program)
-    return built
+    if (found := database.first_usable(database.winners(fingerprint(func), hw), apply)) is None:
+        return None
+    record, tuned = found
+    if record.key.measured == MODELLED:  # The timing model cannot overrule a measurement.
+        with suppress(CompileError):
+            return min(_untuned(func, hw), tuned, key=lambda built: built.cycles)
+    return tuned
 
 
 def replayed(func: PrimFunc, trace: str | None) -> PrimFunc:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 
 from tvm_ext.errors import CompileError
 from tvm_ext.ir import Layer
@@ -18,7 +19,6 @@ from tvm_ext.schedule import (
     choices_of,
     digest,
     fingerprint,
-    stale,
 )
 
 _USED = "used"
@@ -89,23 +89,22 @@ class RecordedChoice:
 
     def _of_whole(self) -> Routes | None:
         alternatives, database = self._alternatives, self._database
-        for record in database.winners(network_key(alternatives), alternatives.hw):
-            if record.key.measured != database.measured and any(
-                self._has_measurement(ways[0][0]) for ways in alternatives.ways.values()
-            ):
-                break
-            try:
-                routes = stored_routes(alternatives, record)
-            except (UnusableRecordError, CompileError) as reason:
-                database.warn(stale(record, reason))
-                continue
-            self._is_measured = record.key.measured != MODELLED
-            self._verdicts = {
-                layer: _NO_GAIN if route == alternatives.defaults[layer] else _USED
-                for layer, route in routes.items()
-            }
-            return routes
-        return None
+
+        def counts(record: Record) -> bool:
+            """Layers that the device has measured outrank a modelled record of the whole."""
+            layers = (ways[0][0] for ways in alternatives.ways.values())
+            return record.key.measured == database.measured or not any(map(self._has_measurement, layers))
+
+        records = filter(counts, database.winners(network_key(alternatives), alternatives.hw))
+        if (found := database.first_usable(records, partial(stored_routes, alternatives))) is None:
+            return None
+        record, routes = found
+        self._is_measured = record.key.measured != MODELLED
+        self._verdicts = {
+            layer: _NO_GAIN if route == alternatives.defaults[layer] else _USED
+            for layer, route in routes.items()
+        }
+        return routes
 
     def _of_layers(self) -> Routes:
         stream = Neighbourhoods(self._alternatives)
@@ -141,15 +140,9 @@ class RecordedChoice:
 
     def _winner(self, member: PlacedLayer) -> tuple[Record, Tiling] | None:
         if member.key not in self._best:
-            self._best[member.key] = None
-            for record in self._records(member):
-                try:
-                    tiling = _stored_tiling(self._alternatives, member, record.choices)
-                except (UnusableRecordError, CompileError) as reason:
-                    self._database.warn(stale(record, reason))
-                else:
-                    self._best[member.key] = record, tiling
-                    break
+            self._best[member.key] = self._database.first_usable(
+                self._records(member), lambda it: _stored_tiling(self._alternatives, member, it.choices)
+            )
         return self._best[member.key]
 
     def _has_measurement(self, member: PlacedLayer) -> bool:
