@@ -32,7 +32,7 @@ from tvm_ext.model.to_integers import IntegerRewrite
 from tvm_ext.model.tracing.schemes import Numerics
 from tvm_ext.runtime import Program, check_program
 from tvm_ext.runtime.devices import DeviceLike
-from tvm_ext.runtime.models import InputSpec, Model, ModelParts, Preprocessing, Sample, is_model_file
+from tvm_ext.runtime.models import Model, ModelParts, Preprocessing, Sample, is_model_file
 from tvm_ext.schedule import for_device
 
 
@@ -91,7 +91,7 @@ class Compilation:
         return self._alternatives
 
     def program(self, routes: Routes) -> Program:
-        return self._assemble(self.alternatives().network(routes), ()).program
+        return self._assemble(self.alternatives().network(routes)).program
 
     def cycles(self, routes: Routes) -> int:
         return modelled_cycles(self.program(routes))
@@ -103,14 +103,14 @@ class Compilation:
         other = copy.copy(self)
         other._numerics, other._declined = Numerics.choose(self.hw, "fast"), dict(self._declined)
         other._rewrite = IntegerRewrite(self.source.network, other._numerics, other._declined, self._progress)
-        return modelled_cycles(other._assemble(other._schedule(), ()).program)
+        return modelled_cycles(other._assemble(other._schedule()).program)
 
     def build(
         self, *, database: PathLike | None = None, device: DeviceLike = None, check: bool = True
     ) -> Model:
         with collector_paused():
             scheduled, tuning = self._choose(database, device)
-            parts = self._assemble(scheduled, ())
+            parts = self._assemble(scheduled)
             parts = replace(parts, tuning=tuning, beyond_list=find_beyond_list(self.source, parts))
             model = self._checked(parts, device, check)
         return check_accuracy(model, self.source, device, self._accept_loss, self._progress)
@@ -164,16 +164,5 @@ class Compilation:
         self._declined |= reasons
         self._rewrite = IntegerRewrite(self.source.network, self._numerics, self._declined, self._progress)
 
-    def _assemble(self, scheduled: ScheduledNetwork, extra: Sequence[Tensor]) -> ModelParts:
-        outputs = [*self.source.outputs, *(InputSpec(it.name, it.shape, it.dtype) for it in extra)]
-        names = [spec.name for spec in outputs]
-        program, placements, host_module = assemble(
-            self.name,
-            scheduled,
-            names,
-            self.source.layer_name,
-            self.hw,
-            self._progress,
-            self.source.source_operator,
-        )
-        return ModelParts(program, self.source.inputs, tuple(outputs), placements, host_module)
+    def _assemble(self, scheduled: ScheduledNetwork, extra: Sequence[Tensor] = ()) -> ModelParts:
+        return assemble(self.name, scheduled, self.source, extra, self.hw, self._progress)

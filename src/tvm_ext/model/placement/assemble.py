@@ -1,9 +1,8 @@
 """From a scheduled network to a program, and the list of what runs where."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,12 +11,14 @@ from tvm_ext.bridge import called_name
 from tvm_ext.codegen import LinkedCall, link, show_streams
 from tvm_ext.hw import Hardware
 from tvm_ext.ir import Call, HandLayer, Layer, Tensor
+from tvm_ext.model.frontends import ImportedModel
 from tvm_ext.model.host import host_functions
 from tvm_ext.model.placement.memory import plan_memory
 from tvm_ext.model.placement.stages import HostWork, describe_step, order_steps
 from tvm_ext.model.placement.steps import DeviceStep, PackedTensor, ScheduledLayer, ScheduledNetwork
 from tvm_ext.model.progress import Progress, announce
-from tvm_ext.runtime import HostStep, OwnWork, Program, Role, pack, program
+from tvm_ext.runtime import HostStep, OwnWork, ProgramTensor, Role, pack
+from tvm_ext.runtime.models import InputSpec, ModelParts
 from tvm_ext.runtime.models.host import HostRun
 from tvm_ext.runtime.models.report import NO_LAYER, Placement
 
@@ -30,29 +31,23 @@ _USUAL_REASONS = {
 }
 
 
-class Assembled(NamedTuple):
-    program: Program
-    placements: tuple[Placement, ...]
-    host_module: str | None
-
-
 def assemble(
     name: str,
     scheduled: ScheduledNetwork,
-    output_names: Sequence[str],
-    layer_name: Callable[[str], str],
+    source: ImportedModel,
+    extra: Sequence[Tensor],
     hw: Hardware,
     progress: Progress,
-    source_operator: Callable[[str], str],
-) -> Assembled:
-    """`layer_name` gives the source's node for the name of a tensor, and `source_operator` its operator."""
-    steps = order_steps(scheduled)
+) -> ModelParts:
+    """The network returns the source's outputs, and then the `extra` tensors."""
+    outputs = (*source.outputs, *(InputSpec(it.name, it.shape, it.dtype) for it in extra))
+    steps, layer_name = order_steps(scheduled), source.layer_name
     debug.show("steps", name, lambda: "\n".join(map(describe_step, steps)))
     announce("Building the host's code", progress)
     work = (step for step in steps if isinstance(step, HostWork))
     names = {step.network: f"host{number or ''}" for number, step in enumerate(work)}
     functions, host_module = host_functions({label: network for network, label in names.items()}, layer_name)
-    table = _ModelTensors(scheduled, output_names, plan_memory(steps, scheduled.joins, hw.geometry))
+    table = _ModelTensors(scheduled, outputs, plan_memory(steps, scheduled.joins, hw.geometry))
     linked: list[HostStep | LinkedCall] = []
     placements: list[Placement] = []
     own_work: list[OwnWork] = []
@@ -60,35 +55,32 @@ def assemble(
     for step in steps:
         if isinstance(step, DeviceStep):
             label = _unique(layer_name(step.layer.output.name), taken)
-            own = source_operator(step.layer.output.name)
+            own = source.source_operator(step.layer.output.name)
             placements.append(Placement(label, step.layer.operator, True, step.layer.scheme, own))
             own_work.append(_own_work(label, step))
             linked.append(LinkedCall(step.lowered, tuple(map(table.packed, step.arguments)), label))
         else:
             (reads, writes), label = table.of_host_work(step, is_last=step is steps[-1]), names[step.network]
             linked.append(HostStep(label, HostRun(functions[label], len(reads)), (*reads, *writes), writes))
-            calls = (it for it in step.network.nodes if isinstance(it, Call))
-            placements += (_on_host(it, layer_name, source_operator) for it in calls)
+            placements += (_on_host(it, source) for it in step.network.nodes if isinstance(it, Call))
     announce("Linking", progress)
-    linked_program = replace(
-        link(name, hw, table.entries, table.parameters, linked), own_work=tuple(own_work)
-    )
-    show_streams(linked_program)
-    return Assembled(linked_program, tuple(placements), host_module)
+    program = replace(link(name, hw, table.entries, table.parameters, linked), own_work=tuple(own_work))
+    show_streams(program)
+    return ModelParts(program, source.inputs, outputs, tuple(placements), host_module)
 
 
 class _ModelTensors:
     """The program's tensors. Those in the device's memory have the host's shape, and a layout."""
 
     def __init__(
-        self, scheduled: ScheduledNetwork, output_names: Sequence[str], offsets: Mapping[PackedTensor, int]
+        self, scheduled: ScheduledNetwork, outputs: Sequence[InputSpec], offsets: Mapping[PackedTensor, int]
     ) -> None:
-        self.entries: list[program.ProgramTensor] = []
+        self.entries: list[ProgramTensor] = []
         self._offsets, network = offsets, scheduled.network
         self._packed: dict[PackedTensor, int] = {}
         self._readable = {it: self._add_on_host(it, it.name, Role.INPUT) for it in network.inputs}
-        outputs = zip(network.outputs, output_names, strict=True)
-        self._outputs = tuple(self._add_on_host(it, name, Role.OUTPUT) for it, name in outputs)
+        pairs = zip(network.outputs, outputs, strict=True)
+        self._outputs = tuple(self._add_on_host(it, spec.name, Role.OUTPUT) for it, spec in pairs)
         self.parameters = (*self._readable.values(), *self._outputs)
 
     def packed(self, packed: PackedTensor) -> int:
@@ -100,9 +92,7 @@ class _ModelTensors:
                 name, role, offset = f"constant {number}", Role.CONSTANT, 0
                 data = np.ascontiguousarray(pack(tensor.data, layout)).reshape(-1).view(np.uint8)
             self.entries.append(
-                program.ProgramTensor(
-                    name, tensor.shape, tensor.dtype, role, packed.size_bytes, layout, data, offset
-                )
+                ProgramTensor(name, tensor.shape, tensor.dtype, role, packed.size_bytes, layout, data, offset)
             )
             self._packed[packed] = number
             if not packed.from_host:
@@ -117,7 +107,7 @@ class _ModelTensors:
         return reads, (*map(self.packed, work.packs), *later.values(), *self._outputs * is_last)
 
     def _add_on_host(self, tensor: Tensor, name: str, role: Role) -> int:
-        self.entries.append(program.ProgramTensor(name, tensor.shape, tensor.dtype, role, size_bytes=0))
+        self.entries.append(ProgramTensor(name, tensor.shape, tensor.dtype, role, size_bytes=0))
         return len(self.entries) - 1
 
 
@@ -154,9 +144,7 @@ def _unique(base: str, taken: set[str]) -> str:
     return name
 
 
-def _on_host(
-    call: Call, layer_name: Callable[[str], str], source_operator: Callable[[str], str]
-) -> Placement:
-    operator = called_name(call) or call.operator.rpartition(".")[2]
+def _on_host(call: Call, source: ImportedModel) -> Placement:
+    name, operator = call.output.name, called_name(call) or call.operator.rpartition(".")[2]
     reason = call.reason or _USUAL_REASONS.get(operator, NO_LAYER)
-    return Placement(layer_name(call.output.name), operator, False, reason, source_operator(call.output.name))
+    return Placement(source.layer_name(name), operator, False, reason, source.source_operator(name))
