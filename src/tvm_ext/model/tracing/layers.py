@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from tvm_ext.errors import CompileError
-from tvm_ext.ir import Meaning, Multiplying, Operation, Tensor, write_diagonal
+from tvm_ext.ir import Layer, Meaning, Multiplying, Operation, Tensor, write_diagonal
 from tvm_ext.model.tracing.schemes import Numerics
 from tvm_ext.model.tracing.values import Addend, Operand, Sum, by_channel, move_grid
 from tvm_ext.model.tracing.writer import NetworkWriter
@@ -89,17 +89,14 @@ class LayerMaker:
         return output
 
     def add(
-        self,
-        name: str,
-        operator: str,
-        arguments: Sequence[Operand | Array],
-        operation: Operation,
-        scheme: str = "",
-        products: int = 0,
+        self, name: str, operator: str, arguments: Sequence[Operand | Array], operation: Operation
     ) -> Tensor:
+        """A layer that does not requantise."""
         self._check_allowed(name)
         inputs = [self._writer.int8(it) if isinstance(it, Operand) else Tensor.of(it) for it in arguments]
-        return self._writer.layer(name, operator, inputs, operation, scheme, products)
+        output = Tensor(name, operation.output.buffer.shape, str(operation.output.buffer.dtype))
+        self._writer.nodes.append(Layer(operator, tuple(inputs), (output,), operation))
+        return output
 
     def _check_allowed(self, name: str) -> None:
         if name in self._declined:

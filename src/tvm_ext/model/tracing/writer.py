@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tvm_ext.ir import Call, Layer, Node, Operation, SettingValue, Tensor
+from tvm_ext.ir import Call, Node, SettingValue, Tensor
 from tvm_ext.model.tracing.values import Move, Operand
 from tvm_ext.runtime import Reshape
 
@@ -41,20 +41,6 @@ class NetworkWriter:
     def combine(self, operator: str, left: Tensor, right: Tensor, reason: str = "") -> Tensor:
         result = Tensor(left.name, np.broadcast_shapes(left.shape, right.shape), left.dtype)
         return self.call(operator, [left, right], result, reason)
-
-    def layer(
-        self,
-        name: str,
-        operator: str,
-        inputs: Sequence[Tensor],
-        operation: Operation,
-        scheme: str = "",
-        products: int = 0,
-    ) -> Tensor:
-        result = operation.output.buffer
-        output = Tensor(name, result.shape, str(result.dtype))
-        self.nodes.append(Layer(operator, tuple(inputs), (output,), operation, scheme, products))
-        return output
 
     def int8(self, operand: Operand) -> Tensor:
         """The operand's bytes in the shape of its view. uint8 is held 128 lower."""
