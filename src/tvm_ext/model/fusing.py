@@ -15,7 +15,6 @@ from tvm_ext.ir import (
     Meaning,
     Network,
     Node,
-    Operation,
     Operator,
     PiecesOutline,
     Tensor,
@@ -44,8 +43,6 @@ def fuse_layers(network: Network, numerics: Numerics) -> Network:
 class _Fuser:
     def __init__(self, network: Network, numerics: Numerics) -> None:
         self._network, self._numerics = network, numerics
-        self._pooled: dict[tuple[Operation, Operation], Operation] = {}
-        self._bent: dict[tuple[Operation, PiecesOutline], Operation] = {}
 
     def feeders(self, layer: Layer) -> Iterator[Layer]:
         """The layers with products whose result nothing else needs."""
@@ -75,15 +72,15 @@ class _Fuser:
         terms = pool.operation.terms
         if [term.operator for term in terms] != [Operator.MAX] or pool.inputs != (first.output,):
             return
+        # A scheme's factors are positive, and it is proved not to wrap.
+        keeps_order = first.meaning is not None
         for layer in self._with_even_tail(first):
-            key = layer.operation, pool.operation
             try:
-                # A scheme's factors are positive, and it is proved not to wrap.
-                self._pooled[key] = self._pooled.get(key) or fuse_pooling(*key, first.meaning is not None)
+                operation = self._numerics.shared(fuse_pooling, layer.operation, pool.operation, keeps_order)
             except Declined:
                 return
             operator = f"{first.operator}+{pool.operator}"
-            yield Layer(operator, layer.inputs, pool.outputs, self._pooled[key], layer.scheme, first.products)
+            yield Layer(operator, layer.inputs, pool.outputs, operation, layer.scheme, first.products)
 
     def _with_even_tail(self, layer: Layer) -> list[Layer]:
         """The layer by each scheme, with the same tail at every position if that can be had."""
@@ -99,11 +96,10 @@ class _Fuser:
         if pieces.bias.size > 1 and not self._numerics.hw.has_mul:
             return
         steps, tables = outline_pieces(pieces)
-        if (key := (first.operation, steps)) not in self._bent:
-            self._bent[key] = steps.after(first.operation)
+        operation = self._numerics.shared(PiecesOutline.after, steps, first.operation)
         inputs = (*first.inputs, *(Tensor.of(it.astype("int32").ravel()) for it in tables))
         operator, scheme = f"{first.operator}+{last.operator}", f"{first.scheme}, {last.scheme}"
-        yield Layer(operator, inputs, last.outputs, self._bent[key], scheme, first.products)
+        yield Layer(operator, inputs, last.outputs, operation, scheme, first.products)
 
     def _with_residual(self, first: Layer, addition: Layer) -> Iterator[Layer]:
         if first.meaning is None or addition.meaning is None or addition.output.dtype != "int8":

@@ -1,7 +1,7 @@
 """Write a goal as a layer by each scheme that is good enough, and keep the one that should be fastest."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 
 from tvm_ext.errors import CompileError, InputError
@@ -11,7 +11,6 @@ from tvm_ext.ir import (
     INT32,
     Buffer,
     Declined,
-    IntType,
     Layer,
     Meaning,
     Multiplying,
@@ -39,9 +38,7 @@ class Numerics:
 
     hw: Hardware
     fast: bool
-    _operations: dict[tuple[Outline, tuple[Shape, ...], IntType], Operation] = field(default_factory=dict)
-    _functions: dict[tuple[PiecesOutline, Shape], Operation] = field(default_factory=dict)
-    _products: dict[tuple[ProductOutline, Shape, Shape], Operation] = field(default_factory=dict)
+    _operations: dict[Hashable, Operation] = field(default_factory=dict)
     _estimates: dict[tuple[Operation, frozenset[Buffer], frozenset[Buffer]], float] = field(
         default_factory=dict
     )
@@ -51,6 +48,12 @@ class Numerics:
         if requantize not in ("exact", "fast"):
             raise InputError(f"there is no requantisation mode {requantize!r}. Choose exact or fast.")
         return Numerics(hw, fast=requantize == "fast")
+
+    def shared(self, write: Callable[..., Operation], *arguments: Hashable) -> Operation:
+        """`write(*arguments)`, made once, so that layers which are alike have one operation."""
+        if (key := (write, arguments)) not in self._operations:
+            self._operations[key] = write(*arguments)
+        return self._operations[key]
 
     def propose(self, goal: Goal, shape: Shape) -> list[Scheme]:
         if Extension.OUTPUT_STAGE in self.hw.extensions:
@@ -68,15 +71,12 @@ class Numerics:
 
     def write(self, meaning: Meaning, scheme: Scheme, output: Tensor, operator: str, products: int) -> Layer:
         stages, arguments = outline(meaning.goal, scheme)
-        shapes = (*(it.shape for it in meaning.sources), output.shape)
-        key = stages, shapes, INT8 if output.dtype == "int8" else INT32
-        if key not in self._operations:
-            try:
-                self._operations[key] = stages.write(shapes[:-1], shapes[-1], key[-1])
-            except Declined as reason:
-                raise CompileError(str(reason)) from None
+        shapes, dtype = tuple(it.shape for it in meaning.sources), INT8 if output.dtype == "int8" else INT32
+        try:
+            operation = self.shared(Outline.write, stages, shapes, output.shape, dtype)
+        except Declined as reason:
+            raise CompileError(str(reason)) from None
         inputs = tuple(meaning.sources[it] if isinstance(it, int) else Tensor.of(it) for it in arguments)
-        operation = self._operations[key]
         return Layer(
             operator, inputs, (output,), operation, scheme.name, products, meaning, has_chain=scheme.has_chain
         )
@@ -94,11 +94,10 @@ class Numerics:
                 f"it bends too often: VTA would need over {MOST_HINGES} straight pieces for it"
             )
         steps, tables = outline_pieces(function.pieces)
-        if (key := (steps, output.shape)) not in self._functions:
-            self._functions[key] = steps.write(output.shape)
+        operation = self.shared(PiecesOutline.write, steps, output.shape)
         inputs, count = (source, *map(Tensor.of, tables)), function.pieces.number
         scheme = f"{count} piece{'s' * (count > 1)}"
-        return Layer(operator, inputs, (output,), self._functions[key], scheme, function=function)
+        return Layer(operator, inputs, (output,), operation, scheme, function=function)
 
     def write_product(
         self, way: Multiplying, factors: Sequence[Tensor], grids: Sequence[Grid], output: Tensor
@@ -110,10 +109,9 @@ class Numerics:
         found = outline_product(way, first * second / result, zero_points, self.hw.has_mul)
         if found is None:
             return None
-        if (key := (found[0], output.shape, factors[1].shape)) not in self._products:
-            self._products[key] = found[0].write(*key[1:], self.hw.geometry.block)
-        inputs = (*factors, *map(Tensor.of, found[1]))
-        return Layer("multiply", inputs, (output,), self._products[key], way.value)
+        (steps, tables), block = found, self.hw.geometry.block
+        operation = self.shared(ProductOutline.write, steps, output.shape, factors[1].shape, block)
+        return Layer("multiply", (*factors, *map(Tensor.of, tables)), (output,), operation, way.value)
 
     def fastest(self, layers: Sequence[Layer], is_resident: IsResident) -> Layer:
         """The others become its alternatives."""
