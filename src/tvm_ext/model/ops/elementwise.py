@@ -15,14 +15,6 @@ from tvm_ext.runtime import Reshape, Transpose, pack
 _MOST_ADDENDS = 8
 
 
-def add(tracer: Tracer, call: Call) -> Sum:
-    return _combine(tracer, call, "add", 1)
-
-
-def subtract(tracer: Tracer, call: Call) -> Sum:
-    return _combine(tracer, call, "subtract", -1)
-
-
 def multiply(tracer: Tracer, call: Call) -> Sum:
     data, factor = _constant_last(tracer, call)
     value = _unclipped(tracer, call, data)
@@ -50,22 +42,15 @@ def clip(tracer: Tracer, call: Call) -> Sum:
     return _clip(tracer.sum(call.inputs[0]), low, high).after("clip", call.output.name)
 
 
-def maximum(tracer: Tracer, call: Call) -> Sum:
-    value, bound = _with_bound(tracer, call)
-    return _clip(value, bound, math.inf).after("clip", call.output.name)
-
-
-def minimum(tracer: Tracer, call: Call) -> Sum:
-    value, bound = _with_bound(tracer, call)
-    return _clip(value, -math.inf, bound).after("clip", call.output.name)
-
-
-def _with_bound(tracer: Tracer, call: Call) -> tuple[Sum, float]:
-    data, bound = _constant_last(tracer, call)
-    value, bounds = tracer.sum(data), tracer.constant(bound)
+def extreme(tracer: Tracer, call: Call) -> Sum:
+    """A `maximum` or `minimum` with a constant."""
+    data, other = _constant_last(tracer, call)
+    value, bounds = tracer.sum(data), tracer.constant(other)
     if bounds is None or bounds.size != 1 or np.isnan(bounds).any() or data.shape != call.output.shape:
         raise CompileError("its other operand is not one constant number")
-    return value, float(bounds.flat[0])
+    bound = float(bounds.flat[0])
+    limits = (bound, math.inf) if call.operator == "maximum" else (-math.inf, bound)
+    return _clip(value, *limits).after("clip", call.output.name)
 
 
 def _constant_last(tracer: Tracer, call: Call) -> tuple[Tensor, Tensor]:
@@ -77,8 +62,8 @@ def _clip(value: Sum, low: float, high: float) -> Sum:
     return replace(value, low=min(max(value.low, low), high), high=min(max(value.high, low), high))
 
 
-def _combine(tracer: Tracer, call: Call, operator: str, sign: int) -> Sum:
-    sides = list(zip(call.inputs, (1, sign), strict=True))
+def add_or_subtract(tracer: Tracer, call: Call) -> Sum:
+    sides = list(zip(call.inputs, (1, 1 if call.operator == "add" else -1), strict=True))
     (first, first_sign), (second, second_sign) = (
         sides if tracer.constant(sides[0][0]) is None else sides[::-1]
     )
@@ -88,7 +73,7 @@ def _combine(tracer: Tracer, call: Call, operator: str, sign: int) -> Sum:
     bias = _by_channel(value, tracer.constant(second))
     if bias is not None:
         value = replace(value, bias=value.bias + second_sign * bias)
-        return value if value.operators else value.after(operator, call.output.name)
+        return value if value.operators else value.after(call.operator, call.output.name)
     value = _unclipped(tracer, call, first)
     if second.shape == first.shape:
         value, other = align(value, _unclipped(tracer, call, second))
@@ -101,7 +86,7 @@ def _combine(tracer: Tracer, call: Call, operator: str, sign: int) -> Sum:
     named = value if value.operators else other
     operators = (*value.operators, *other.operators)
     total = Sum(named.name, operators, (*value.addends, *other.addends), value.view, value.bias + other.bias)
-    return total.after(operator, call.output.name)
+    return total.after(call.operator, call.output.name)
 
 
 def on_base_of(operand: Operand, view: View) -> Operand:
@@ -168,12 +153,12 @@ def _scale(value: Sum, factors: Array) -> Sum:
 
 
 PATTERNS: dict[str, Pattern] = {
-    "add": add,
-    "subtract": subtract,
+    "add": add_or_subtract,
+    "subtract": add_or_subtract,
     "multiply": multiply,
     "divide": divide,
     "nn.relu": relu,
     "clip": clip,
-    "maximum": maximum,
-    "minimum": minimum,
+    "maximum": extreme,
+    "minimum": extreme,
 }
