@@ -5,18 +5,7 @@ from tvm_ext.bridge.llvm import build_host, build_primitive, build_relax
 from tvm_ext.bridge.relax import indices, nodes
 from tvm_ext.bridge.relax.calls import call_primitive
 from tvm_ext.bridge.relax.indices import Lookup
-from tvm_ext.bridge.relax.nodes import (
-    Expr,
-    constant,
-    dtype_of,
-    ints,
-    is_constant,
-    operands_of,
-    operator_of,
-    shape_of,
-    taken,
-    value_of,
-)
+from tvm_ext.bridge.relax.nodes import Expr, constant, dtype_of, ints, is_constant, shape_of, taken, value_of
 from tvm_ext.bridge.relax.pieces import piece_call
 from tvm_ext.bridge.relax.reader import called_function, called_name, read_network
 from tvm_ext.bridge.relax.writer import LABEL_ATTRIBUTE, write_json, write_network
@@ -59,8 +48,6 @@ __all__ = [
     "ints",
     "is_constant",
     "nodes",
-    "operands_of",
-    "operator_of",
     "piece_call",
     "prim_func_of",
     "queries",

@@ -25,10 +25,13 @@ class DeferredView(NamedTuple):
 class Graph:
     """Collects operators; `finish` keeps those that the outputs need and names them.
 
-    Each rule may replace a new call with an equal value. Values are variables or constants.
+    Each rule, listed under an operator, may replace a new call with an equal value.
+    Values are variables or constants.
     """
 
-    def __init__(self, rules: Sequence[Rule], realize: Callable[["Graph", DeferredView], Expr]) -> None:
+    def __init__(
+        self, rules: Sequence[Mapping[str, Rule]], realize: Callable[["Graph", DeferredView], Expr]
+    ) -> None:
         self.scope = "value"
         """What new variables are named after, unless they get a name of their own."""
         self.source_axes: dict[str, Shape] = {}
@@ -61,8 +64,9 @@ class Graph:
         if isinstance(expr, relax.TupleGetItem) and isinstance(expr.tuple_value, relax.Tuple):
             return expr.tuple_value.fields[expr.index]
         expr = self._builder.normalize(expr)
-        for rule in self._rules:
-            if (replacement := rule(self, expr)) is not None:
+        operator = nodes.operator_of(expr)
+        for family in self._rules:
+            if operator in family and (replacement := family[operator](self, expr)) is not None:
                 return self.emit(replacement)
         return self.bind(expr)
 

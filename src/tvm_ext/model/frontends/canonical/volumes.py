@@ -6,7 +6,7 @@ Each output slice is a picture of the batch, whose channels are the input slices
 import numpy as np
 from tvm.relax import op
 
-from tvm_ext.bridge import Expr, ints, operands_of, shape_of, taken
+from tvm_ext.bridge import Expr, ints, nodes, shape_of, taken
 from tvm_ext.model.frontends.canonical.constants import quantized_constant
 from tvm_ext.model.frontends.canonical.graph import Graph, Rule
 from tvm_ext.model.frontends.canonical.qdq import per_tensor
@@ -25,7 +25,7 @@ def _convolution(graph: Graph, call: Expr) -> Expr | None:
     front, top, left, back, bottom, right = ints(attrs.padding)
     (stride, *strides), (gap, *dilation) = ints(attrs.strides), ints(attrs.dilation)
 
-    integers = operands_of(graph.producer(data))[0]
+    integers = nodes.operands_of(graph.producer(data))[0]
     if front or back:
         widths = [0, 0, 0, 0, front, back, 0, 0, 0, 0]
         integers = op.nn.pad(integers, widths, pad_value=float(quantization.zero_point))
