@@ -49,7 +49,7 @@ class ImportedModel:
     @cached_property
     def inputs(self) -> tuple[InputSpec, ...]:
         return self.known_inputs or tuple(
-            InputSpec(it.name, it.shape, it.dtype, _one_grid(self._dequantizers(it)))
+            InputSpec(it.name, it.shape, it.dtype, one_grid(self._dequantizers(it)))
             for it in self.network.inputs
         )
 
@@ -62,7 +62,7 @@ class ImportedModel:
     def outputs(self) -> tuple[InputSpec, ...]:
         axes = dict(zip(self.output_names, self.output_axes, strict=False))
         return tuple(
-            InputSpec(name, it.shape, it.dtype, _one_grid([self.network.producer(it, "quantize")]))._replace(
+            InputSpec(name, it.shape, it.dtype, one_grid([self.network.producer(it, "quantize")]))._replace(
                 batch_axis=axes.get(name)
             )
             for name, it in zip(self.output_names, self.network.outputs, strict=True)
@@ -128,7 +128,7 @@ class FloatSource(NamedTuple):
     """Some of the samples."""
 
 
-def _one_grid(nodes: Iterable[Node | None]) -> tuple[float, int] | None:
+def one_grid(nodes: Iterable[Node | None]) -> tuple[float, int] | None:
     """The one scale and zero point with which these nodes quantise or dequantise, if there is only one."""
     parameters = ([it.data for it in node.inputs[1:]] for node in nodes if node)
     found = {

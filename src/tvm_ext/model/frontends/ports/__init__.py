@@ -1,20 +1,18 @@
 """What an imported model learns about its inputs and outputs: ranges, pictures and batch axes."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
-from tvm_ext.bridge import Expr, nodes
 from tvm_ext.errors import InputError
-from tvm_ext.model.frontends.canonical.qdq import Quantization, quantization_of
-from tvm_ext.model.frontends.imported import ImportedModel
+from tvm_ext.ir import Network, Node, Tensor
+from tvm_ext.model.frontends.imported import ImportedModel, one_grid
 from tvm_ext.model.frontends.ports import batches
 from tvm_ext.model.frontends.ports.batches import BatchAxes, Runnable
 from tvm_ext.model.frontends.sizes import BATCH_FACTOR
 from tvm_ext.model.quantise import Calibration
-from tvm_ext.ndarrays import BYTE_TYPES
 from tvm_ext.runtime.models import InputSpec, Preprocessing, ValueRange, conventions, frame_of
 
 Resize = Callable[[Mapping[str, int]], Runnable]
@@ -26,16 +24,16 @@ _MOST_ELEMENTS_TRIED = 1 << 26
 
 def read_scales(model: ImportedModel, preprocessing: Preprocessing | None) -> ImportedModel:
     """Give each input the range that its scale covers, and its pictures: the user's, or else that range's."""
-    bindings = list(nodes.bindings_of(model.module["main"]))
-    is_symmetric, specs = _is_symmetric(bindings), []
-    for spec, parameter in zip(model.inputs, model.module["main"].params, strict=True):
-        covered = _covered_range(spec, parameter, bindings)
+    network = model.network
+    is_symmetric, specs = _is_symmetric(network), []
+    for spec, tensor in zip(model.inputs, network.inputs, strict=True):
+        covered = _covered_range(spec, tensor, network)
         spec = spec._replace(value_range=covered).preferring(conventions.usual_fit(model.output_shapes))
         if covered and (frame := frame_of(spec.shape)):
             is_hidden = is_symmetric and spec.quantization is None
             spec = spec.preferring(conventions.stated_by_scale(covered, frame, is_hidden))
         specs.append(spec.preferring(preprocessing))
-    return replace(model, known_inputs=tuple(specs))
+    return replace(model, known_inputs=tuple(specs), known_network=network)
 
 
 def read_calibration(spec: InputSpec, calibration: Calibration) -> InputSpec:
@@ -84,35 +82,31 @@ def _try_out(
     return BatchAxes(*(batches.first_axes(group, rows) for group in shapes)), False
 
 
-def _covered_range(
-    spec: InputSpec, parameter: Expr, bindings: Sequence[tuple[Expr, Expr]]
-) -> ValueRange | None:
+def _covered_range(spec: InputSpec, tensor: Tensor, network: Network) -> ValueRange | None:
     if spec.quantization:
         return ValueRange.of_grid(*spec.quantization, spec.dtype)
-    found = {
-        ValueRange.of_grid(float(it.scale), int(it.zero_point), it.zero_point.dtype.name)
-        if it and it.scale.ndim == 0
-        else None
-        for it in _quantizations_of(parameter, bindings)
-    }
+    found = set(_ranges_read(tensor, network))
     return found.pop() if len(found) == 1 else None
 
 
-def _quantizations_of(
-    parameter: Expr, bindings: Sequence[tuple[Expr, Expr]]
-) -> Iterator[Quantization | None]:
-    """For each reader of a float input, behind any change of layout: how it quantises, or None."""
-    views = {parameter}
-    for var, value in bindings:
-        if not views.isdisjoint(nodes.operands_of(value)):
-            if (operator := nodes.operator_of(value)) in ("reshape", "permute_dims"):
-                views.add(var)
-            else:
-                yield quantization_of(value) if operator == "quantize" else None
+def _ranges_read(tensor: Tensor, network: Network) -> Iterator[ValueRange | None]:
+    """For each reader of a float input, behind any change of layout: the range that it quantises, or None."""
+    for reader in network.readers.get(tensor, ()):
+        if reader.operator in ("reshape", "permute_dims"):
+            yield from _ranges_read(reader.output, network)
+        else:
+            grid = one_grid([reader]) if _quantizes(reader) else None
+            yield grid and ValueRange.of_grid(*grid, reader.output.dtype)
 
 
-def _is_symmetric(bindings: Sequence[tuple[Expr, Expr]]) -> bool:
+def _is_symmetric(network: Network) -> bool:
     """Whether every activation has its zero point in the middle, whatever its values' signs."""
-    found = [quantization_of(value) for _, value in bindings if nodes.operator_of(value) == "quantize"]
-    zero_points = [it.zero_point for it in found if it and it.zero_point.dtype.name in BYTE_TYPES]
-    return all(np.isin(it, (0,) if it.dtype == np.int8 else (127, 128)).all() for it in zero_points)
+    middles = {"int8": (0,), "uint8": (127, 128)}
+    calls = (it for it in network.nodes if _quantizes(it) and it.output.dtype in middles)
+    return all(np.isin(np.asarray(it.inputs[2].data), middles[it.output.dtype]).all() for it in calls)
+
+
+def _quantizes(node: Node) -> bool:
+    """Whether it rounds to integers, on a grid that is known now."""
+    is_fixed = all(it.data is not None for it in node.inputs[1:])
+    return node.operator == "quantize" and is_fixed and "int" in node.output.dtype
