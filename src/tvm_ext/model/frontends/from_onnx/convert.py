@@ -16,12 +16,7 @@ from tvm_ext.model.frontends.foreign import summary_of
 from tvm_ext.model.frontends.from_onnx import loading, pieces
 from tvm_ext.model.frontends.from_onnx.authoring import SOURCE_OPERATOR
 from tvm_ext.model.frontends.from_onnx.dispatch import NIBBLES, convert_node, read_array
-from tvm_ext.model.frontends.from_onnx.node import (
-    NoConverterError,
-    NodeValue,
-    OnnxNode,
-    UnsupportedError,
-)
+from tvm_ext.model.frontends.from_onnx.node import NoConverterError, NodeValue, OnnxNode, UnsupportedError
 from tvm_ext.model.frontends.from_onnx.pieces import Pending
 from tvm_ext.model.frontends.from_onnx.reference import SourceRunner
 from tvm_ext.model.frontends.imported import ImportedModel, Origin
@@ -95,11 +90,9 @@ class _Conversion:
                 "the shape of its result depends on the data, or it is no tensor of plain numbers"
             )
         outputs = [output.name for output in source.output]
-        for place, reason in sorted(refused.items()):
-            proto, advice = (
-                source.node[place],
-                advise_cut(wiring, refused, (it.name for it in source.input), outputs),
-            )
+        if refused:
+            proto, reason = source.node[min(refused)], refused[min(refused)]
+            advice = advise_cut(wiring, refused, (it.name for it in source.input), outputs)
             raise CompileError(
                 f"cannot import the {proto.op_type!r} node {_label(proto)!r}: {reason}. "
                 + (advice or "Export the model without it, or with that step in other operators.")

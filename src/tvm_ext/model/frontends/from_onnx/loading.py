@@ -98,21 +98,20 @@ def prepared(
     model.ir_version = min(max(model.ir_version, 4), 10)
     if model.functions:
         model = inliner.inline_local_functions(model)
-    return with_opset(model, _OLDEST_OPSET)
+    return _upgraded(model)
 
 
-def with_opset(model: onnx.ModelProto, oldest: int) -> onnx.ModelProto:
-    """The model, upgraded if its opset is older than the given one."""
+def _upgraded(model: onnx.ModelProto) -> onnx.ModelProto:
     version = next((opset.version for opset in model.opset_import if not opset.domain), None)
     if version is None:
-        model.opset_import.append(helper.make_opsetid("", oldest))
-    elif version < oldest:
+        model.opset_import.append(helper.make_opsetid("", _OLDEST_OPSET))
+    elif version < _OLDEST_OPSET:
         try:
-            return version_converter.convert_version(model, oldest)
+            return version_converter.convert_version(model, _OLDEST_OPSET)
         except Exception as error:  # Its C++ core raises several unrelated types.
             raise InputError(
-                f"cannot upgrade the model from opset {version} to {oldest}: {summary_of(error)}. "
-                f"Export it with opset {oldest} or later."
+                f"cannot upgrade the model from opset {version} to {_OLDEST_OPSET}: {summary_of(error)}. "
+                f"Export it with opset {_OLDEST_OPSET} or later."
             ) from None
     return model
 
