@@ -19,7 +19,6 @@ from tvm_ext.model.frontends.foreign import require
 from tvm_ext.model.frontends.from_torch import pt2
 from tvm_ext.model.frontends.imported import FloatSource, ImportedModel
 from tvm_ext.model.frontends.on_host import keep_on_host
-from tvm_ext.model.frontends.ports import runnables
 from tvm_ext.model.frontends.ports.batches import Runnable
 from tvm_ext.model.frontends.quantised import with_network
 from tvm_ext.model.frontends.sizes import MAX_FILE_BYTES
@@ -100,24 +99,29 @@ def _import(
         return _import_relax(source, sizes, preprocessing, cut)
     at_sizes = _read(Path(source), cut) if _is_path(source) else partial(_static, _as_onnx(source), cut)
     static = at_sizes(sizes)
-    from tvm_ext.model.frontends.from_onnx import convert
+    from tvm_ext.model.frontends.from_onnx import convert, trying
 
-    model, own = ports.read_scales(convert.convert(static), preprocessing), runnables.from_onnx(static)
-    return ports.find_batch_axes(model, own, lambda it: runnables.from_onnx(at_sizes(it)), sizes)
+    model, own = ports.read_scales(convert.convert(static), preprocessing), trying.as_runnable(static)
+    return ports.find_batch_axes(model, own, lambda it: trying.as_runnable(at_sizes(it)), sizes)
 
 
 def _import_relax(
     source: tvm.IRModule, sizes: Mapping[str, int], preprocessing: Preprocessing | None, cut: Sequence[str]
 ) -> ImportedModel:
     model = ports.read_scales(from_relax.convert(source, sizes, cut), preprocessing)
-    own = runnables.from_imported(model)
+    own = _as_runnable(model)
     functions = [it for it in source.functions.values() if isinstance(it, tvm.relax.Function)]
     is_fixed = all(nodes.is_static(parameter) for it in functions for parameter in it.params)
 
     def resize(other_sizes: Mapping[str, int]) -> Runnable:
-        return own if is_fixed else runnables.from_imported(from_relax.convert(source, other_sizes, cut))
+        return own if is_fixed else _as_runnable(from_relax.convert(source, other_sizes, cut))
 
     return ports.find_batch_axes(model, own, resize, sizes)
+
+
+def _as_runnable(model: ImportedModel) -> Runnable:
+    shapes = {spec.name: spec.shape for spec in model.inputs}
+    return Runnable(shapes, lambda sample: model.runner(sample, {}, model.output_names))
 
 
 def _static(model: Any, cut: Sequence[str], sizes: Mapping[str, int]) -> Any:

@@ -1,44 +1,30 @@
-"""A source in the form in which `batches.py` tries it out."""
+"""An ONNX model in the form in which `ports/batches.py` tries it out."""
 
 from functools import cache
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import onnx
+from onnx import helper, numpy_helper
 
-from tvm_ext.model.frontends.imported import ImportedModel
+from tvm_ext.model.frontends.from_onnx.sessions import open_session
 from tvm_ext.model.frontends.ports.batches import Runnable
-
-if TYPE_CHECKING:
-    from onnx import ModelProto
 
 # Any fixed scale will do, since only two runs of the same model are compared.
 _SCALE, _ZERO_POINT = np.array(1 / 16, np.float32), np.array(128, np.uint8)
 
 
-def from_imported(model: ImportedModel) -> Runnable:
-    shapes = {spec.name: spec.shape for spec in model.inputs}
-    return Runnable(shapes, lambda sample: model.runner(sample, {}, model.output_names))
-
-
-def from_onnx(model: "ModelProto") -> Runnable:
+def as_runnable(model: onnx.ModelProto) -> Runnable:
     """The model must have static inputs."""
-    from tvm_ext.model.frontends.from_onnx.sessions import open_session
-
-    @cache
-    def session() -> Any:
-        return open_session(_with_fixed_scales(model))
-
+    session = cache(lambda: open_session(_with_fixed_scales(model)))
     shapes = {it.name: tuple(d.dim_value for d in it.type.tensor_type.shape.dim) for it in model.graph.input}
     return Runnable(shapes, lambda sample: session().run(None, sample))
 
 
-def _with_fixed_scales(source: "ModelProto") -> "ModelProto":
+def _with_fixed_scales(source: onnx.ModelProto) -> onnx.ModelProto:
     """Dynamic quantising takes one scale from all the rows, which ties together only their rounding."""
-    from onnx import ModelProto, TensorProto, helper, numpy_helper
-
     if not any(node.op_type.startswith("DynamicQuantize") for node in source.graph.node):
         return source
-    model, make = ModelProto(), helper.make_node
+    model, make = onnx.ModelProto(), helper.make_node
     model.CopyFrom(source)
     del model.graph.node[:]
     for node in source.graph.node:
@@ -51,7 +37,7 @@ def _with_fixed_scales(source: "ModelProto") -> "ModelProto":
             data, weights, scale = node.input[:3]
             model.graph.node.extend(
                 [
-                    make("Cast", [weights], [f"{result}#weights"], to=TensorProto.FLOAT),
+                    make("Cast", [weights], [f"{result}#weights"], to=onnx.TensorProto.FLOAT),
                     make("MatMul", [data, f"{result}#weights"], [f"{result}#sums"]),
                     make("Mul", [f"{result}#sums", scale], [result]),
                 ]
