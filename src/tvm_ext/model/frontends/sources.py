@@ -158,7 +158,7 @@ def _read(path: Path, cut: Sequence[str]) -> Callable[[Mapping[str, int]], Any]:
         require("importing a TFLite model", "tflite", "tflite", "onnx", "onnxruntime")
         from tvm_ext.model.frontends import from_tflite
 
-        return lambda sizes: _static(from_tflite.to_onnx(path, content, sizes, cut), (), {})
+        return from_tflite.to_onnx(path, content, cut)
     if content.startswith(b"PK\x03\x04"):
         return partial(_static, from_torch.to_onnx(pt2.load(path, content)), cut)
     from tvm_ext.model.frontends.from_onnx import loading

@@ -25,7 +25,8 @@ _DEFAULT_SIGNATURE = "serving_default"
 class LiteTensor(NamedTuple):
     name: str
     shape: tuple[int, ...]
-    open_axes: tuple[int, ...]
+    declared_shape: tuple[int | None, ...]
+    """With None for each size that is left open."""
     dtype: str
     data: Array | None
     scale: Array
@@ -161,16 +162,15 @@ def _tensor(name: str, tensor: Any, data: bytes) -> LiteTensor:
             name, (), (), "sparse" if tensor.Sparsity() else kind, None, nothing, nothing, 0, False
         )
     dtype, shape = kind.lower(), tuple(_vector(tensor.ShapeAsNumpy()).tolist())
-    open_axes = tuple(np.flatnonzero(_vector(tensor.ShapeSignatureAsNumpy()) < 0).tolist())
+    open_axes = np.flatnonzero(_vector(tensor.ShapeSignatureAsNumpy()) < 0)
+    declared = tuple(None if axis in open_axes else size for axis, size in enumerate(shape))
     array = np.frombuffer(data, dtype).reshape(shape) if data else None
     parameters = tensor.Quantization() if "int" in dtype else None
     scale = _vector(parameters and parameters.ScaleAsNumpy())
     zero_point = np.resize(_vector(parameters and parameters.ZeroPointAsNumpy()), scale.size)
     # A bias may carry the axis of its weights.
     axis = min(parameters.QuantizedDimension(), len(shape) - 1) if parameters and scale.size > 1 else 0
-    return LiteTensor(
-        name, shape, open_axes, dtype, array, scale, zero_point, axis, bool(tensor.IsVariable())
-    )
+    return LiteTensor(name, shape, declared, dtype, array, scale, zero_point, axis, bool(tensor.IsVariable()))
 
 
 def _kind(code: Any) -> str:

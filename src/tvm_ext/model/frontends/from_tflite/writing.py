@@ -11,8 +11,7 @@ from tvm_ext.errors import CompileError
 from tvm_ext.model.frontends.from_onnx.authoring import Author
 from tvm_ext.model.frontends.from_tflite.inference import Inference
 from tvm_ext.model.frontends.from_tflite.reading import LiteGraph, LiteOperator, LiteTensor
-from tvm_ext.model.frontends.sizes import resolve_sizes
-from tvm_ext.ndarrays import Array
+from tvm_ext.ndarrays import Array, Shape
 
 _ACTIVATION = tflite.ActivationFunctionType
 _CLIPS = {_ACTIVATION.RELU6: (0, 6), _ACTIVATION.RELU_N1_TO_1: (-1, 1)}
@@ -27,18 +26,11 @@ _UNSCALED = {
 
 
 class LiteWriter(Author):
-    def __init__(self, network: LiteGraph, sizes: Mapping[str, int]) -> None:
+    def __init__(self, network: LiteGraph, shapes: Mapping[str, Shape]) -> None:
         super().__init__(opset=_OPSET)
         self._inference = Inference({"": _OPSET})
         self._network = network
         self._real: dict[str, str] = {}
-        shapes = resolve_sizes(
-            {
-                t.name: [None if a in t.open_axes else s for a, s in enumerate(t.shape)]
-                for t in network.inputs
-            },
-            sizes,
-        )
         for tensor in network.inputs:
             tensor.check()
             self.input(tensor.name, tensor.dtype, shapes[tensor.name])
@@ -130,7 +122,7 @@ class Step:
 
     def __init__(self, writer: LiteWriter, operator: LiteOperator) -> None:
         self._writer, self.operator = writer, operator
-        self.node, self.constant = writer.node, writer.constant
+        self.node, self.constant, self.cast = writer.node, writer.constant, writer.cast
         writer.scope, writer.source_operator = operator.outputs[0].name, operator.kind.removeprefix("custom ")
         for tensor in filter(None, (*operator.inputs, *operator.outputs)):
             tensor.check()
@@ -161,9 +153,6 @@ class Step:
     def integers(self, index: int) -> str:
         """An input as the int64 vector that ONNX wants for shapes and axes."""
         return self.node("Reshape", self.cast(self[index], "int64"), self.constant([-1]))
-
-    def cast(self, value: str, dtype: str) -> str:
-        return self._writer.cast(value, dtype)
 
     def rounded(self, real: str, index: int) -> str:
         return self._writer.rounded(real, self.tensor(index))
