@@ -7,7 +7,7 @@ from functools import partial
 from tvm_ext.bridge import write_network
 from tvm_ext.ir import Network
 from tvm_ext.model.frontends.imported import Arrays, ImportedModel, Origin
-from tvm_ext.model.host.evaluation import walk
+from tvm_ext.model.host.evaluation import run
 from tvm_ext.model.quantise.emitter import SUFFIX
 from tvm_ext.ndarrays import Array
 
@@ -33,8 +33,6 @@ def _run(
 ) -> list[Array]:
     tensors = {it.name: it for it in network.producers if not it.dtype.startswith("float")}
     tensors.update(zip(output_names, network.outputs, strict=True))
-    wanted = {tensors[name]: tensors[name].data for name in names}
     substitutes = {tensors[name]: array for name, array in given.items()}
-    computed = walk(network, [inputs[it.name] for it in network.inputs], substitutes)
-    found = {tensor: array for tensor, array in computed if tensor in wanted}
-    return [found[it] if it.data is None else it.data for it in map(tensors.__getitem__, names)]
+    cut = replace(network, outputs=tuple(tensors[name] for name in names))
+    return run(cut, [inputs[it.name] for it in network.inputs], substitutes)

@@ -55,7 +55,7 @@ def fuse_integer_calls(network: Network, declined: Mapping[str, str]) -> Network
             )
         except (CompileError, Declined) as reason:
             replaced[first] = replace(first, reason=" ".join(str(reason).split()))
-    fused = replace(network, nodes=tuple(replaced.get(node, node) for node in network.nodes)).pruned()
+    fused = network.replacing(replaced)
     fused.check()
     return fused
 

@@ -11,7 +11,7 @@ from tvm_ext.model.placement.residency import can_join_in_place
 from tvm_ext.model.tracing.tracer import Pattern, Tracer
 from tvm_ext.model.tracing.values import Addend, Operand, Sum, View, by_channel, move_grid
 from tvm_ext.ndarrays import Array, Shape
-from tvm_ext.numerics import Convolution, Dense, Grid, Window, WindowSum
+from tvm_ext.numerics import Convolution, Dense, Grid, Window, WindowSum, spreading
 from tvm_ext.runtime import Reshape, Transpose, pack
 
 _CHANNELS_FIRST = Transpose((0, 3, 1, 2))
@@ -165,8 +165,8 @@ def _claim(tracer: Tracer, piece: Operand, grid: Grid, name: str) -> Operand:
 
 
 def _select(operand: Operand, selection: Array) -> Addend:
-    windows = [Window.sliding(size, size) for size in operand.shape[2:]]
-    product = Convolution((windows[0], windows[1])) if windows else Dense()
+    picture = operand.shape[2:]
+    product = Convolution(spreading(picture, picture)) if picture else Dense()
     return Addend(operand, product, selection[..., None, None])
 
 

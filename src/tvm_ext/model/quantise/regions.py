@@ -56,7 +56,6 @@ class Regions:
         self._axes: dict[Tensor, int] = {}
         self._roots: dict[Tensor, Tensor] = {}
         self.roles = self._keep_useful(self._find_roles())
-        self._order = {it: number for number, call in enumerate(self.calls) for it in call.outputs}
         self._inner: set[Tensor] = set()
         self.layers = {it: self._span(it) for it, role in self.roles.items() if role is Duty.WEIGHTS}
         self.gridded: dict[Tensor, Site] = {}
@@ -197,7 +196,7 @@ class Regions:
         result, residual = bias.output, None
         if (join := self.network.sole_reader(result, "add")) and self.roles.get(join) is Duty.SUM:
             other = join.inputs[join.inputs[0] is result]
-            is_ready = self._order.get(other, -1) < self._order[product.output]
+            is_ready = self.network.places.get(other, -1) < self.network.places[product.output]
             if (
                 is_ready
                 and other.shape == result.shape

@@ -9,17 +9,7 @@ import numpy as np
 from tvm_ext.errors import CompileError
 from tvm_ext.ir import Tensor
 from tvm_ext.ndarrays import Array, Shape
-from tvm_ext.numerics import (
-    Convolution,
-    Dense,
-    Elementwise,
-    Grid,
-    Product,
-    Window,
-    WindowSum,
-    spreading,
-    windows_of,
-)
+from tvm_ext.numerics import Convolution, Dense, Elementwise, Grid, Product, WindowSum, spreading, windows_of
 from tvm_ext.runtime import Reshape, Transpose, forms, pack
 
 Move = Reshape | Transpose
@@ -121,7 +111,7 @@ class Addend:
                 )
             diagonal = np.eye(channels, dtype=np.int16)[..., None, None]
             return replace(self, product=Dense(), weights=diagonal * self.weights)
-        rows, columns = windows_of(self.product) or (Window.sliding(size, size) for size in picture)
+        rows, columns = windows_of(self.product) or spreading(picture, picture)
         width = channels // (groups or channels)
         diagonal = np.eye(width, dtype=np.int16)[np.arange(channels) % width, :, None, None]
         product = Convolution((rows, columns), channels // width)

@@ -7,7 +7,6 @@ for each tile of the output:
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from tvm_ext.hw import Memory
 from tvm_ext.ir import Assign, Function, Read, Statement, nest
@@ -22,18 +21,14 @@ from tvm_ext.schedule.tiling.blocks import Blocked
 from tvm_ext.schedule.tiling.choices import ROW_DIMENSIONS, Tiling
 
 
-class Written(NamedTuple):
-    function: Function
-    layouts: tuple[Layout, ...]
-
-
-def write_loops(blocked: Blocked, tiling: Tiling) -> Written:
+def write_loops(blocked: Blocked, tiling: Tiling) -> tuple[Function, tuple[Layout, ...]]:
+    """The loops, and the layout that they need of each parameter."""
     tile = OutputTile(blocked, tiling)
     body = _body(tile)
     operation = blocked.operation
     parameters = [tile.packer.parameter(buffer) for buffer in operation.parameters]
     function = Function(operation.name, tuple(one.buffer for one in parameters), body, tiling.depth)
-    return Written(function, tuple(one.layout for one in parameters))
+    return function, tuple(one.layout for one in parameters)
 
 
 def _body(tile: OutputTile) -> tuple[Statement, ...]:
