@@ -6,7 +6,7 @@ from typing import Any
 
 from tvm import ir, s_tir, tirx
 
-from tvm_ext.bridge.tir.queries import buffers_used, calls, find, in_sram, is_functional, viewed_buffer
+from tvm_ext.bridge.tir.queries import buffers_used, find, in_sram, is_call, is_functional, viewed_buffer
 from tvm_ext.ir import Refusal
 
 
@@ -111,7 +111,9 @@ class _Walker:
     def _escaped(self, value: Any) -> list[Any]:
         """The buffers whose address is taken, which a call may then write."""
         pointers = [
-            argument.source if calls(call, "address_of") and isinstance(argument, ir.TensorLoad) else argument
+            argument.source
+            if is_call(call, "tirx.address_of") and isinstance(argument, ir.TensorLoad)
+            else argument
             for call in find(value, ir.Call)
             for argument in call.args
         ]

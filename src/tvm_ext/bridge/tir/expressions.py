@@ -6,7 +6,7 @@ from typing import Any
 
 from tvm import ir, tirx
 
-from tvm_ext.bridge.tir.queries import calls, static_shape, viewed_buffer
+from tvm_ext.bridge.tir.queries import is_call, static_shape, viewed_buffer
 from tvm_ext.ir import (
     SCOPES,
     TRUE,
@@ -212,7 +212,7 @@ class Expressions:
                 return ix.any_of([self.condition(node.a), self.condition(node.b)])
             case tirx.Not():
                 return ix.negate(self.condition(node.a))
-        if calls(node, "likely"):
+        if is_call(node, "prim.likely"):
             return self.condition(node.args[0])
         if type(node) in _COMPARISONS:
             return _COMPARISONS[type(node)](self.index(node.a), self.index(node.b))
@@ -230,7 +230,7 @@ def _int_type(dtype: Any, subject: Any) -> IntType:
 def _branches(node: Any) -> tuple[Any, Any, Any] | None:
     if isinstance(node, tirx.Select):
         return node.condition, node.true_value, node.false_value
-    return (node.args[0], node.args[1], node.args[2]) if calls(node, "if_then_else") else None
+    return (node.args[0], node.args[1], node.args[2]) if is_call(node, "prim.if_then_else") else None
 
 
 def _divide(kind: Operator, dividend: Index, divisor: int) -> Index:

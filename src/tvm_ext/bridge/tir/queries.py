@@ -28,9 +28,9 @@ def prim_func_of(source: Any) -> PrimFunc:
 
 
 def find(root: Any, kind: type | tuple[type, ...]) -> list[Any]:
-    """Every node of one kind under `root`."""
+    """Every node of a class (or tuple of classes) under `root`, parents first."""
     found: list[Any] = []
-    tvm_ffi.structural_walk(root, (kind, lambda node: found.append(node)))
+    tvm_ffi.structural_walk(root, (kind, found.append), order="pre")
     return found
 
 
@@ -46,13 +46,13 @@ def buffers_used(root: Any) -> set[Any]:
     return {var for var in find(root, ir.Var) if tirx.is_buffer_var(var)}
 
 
-def calls(node: Any, name: str) -> bool:
-    return isinstance(node, ir.Call) and getattr(node.op, "name", "").endswith(f".{name}")
+def is_call(node: Any, name: str) -> bool:
+    return isinstance(node, ir.Call) and getattr(node.op, "name", None) == name
 
 
 def viewed_buffer(declaration: Any) -> Any:
     """The buffer whose memory a `decl_buffer` shares, or None if it is given a bare pointer."""
-    return declaration.data.args[0] if calls(declaration.data, "buffer_data") else None
+    return declaration.data.args[0] if is_call(declaration.data, "tirx.buffer_data") else None
 
 
 def is_declaration(statement: Any) -> bool:

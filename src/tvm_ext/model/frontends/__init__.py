@@ -1,6 +1,5 @@
 """From ONNX, TFLite, torch.export or Relax to one canonical, quantised Relax module."""
 
-import tvm_ext.bridge  # noqa: F401  # Checks TVM's version before anything relies on it.
 from tvm_ext.model.frontends.from_relax import canonicalize
 from tvm_ext.model.frontends.imported import ImportedModel
 from tvm_ext.model.frontends.sources import import_model

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 import tvm_ffi
 from tvm import ir, s_tir, tirx
 
+from tvm_ext.bridge import is_call
 from tvm_ext.schedule.primitives.regions.cells import CellLoop, Cells
 from tvm_ext.schedule.primitives.tir import nodes
 from tvm_ext.schedule.primitives.tir.nodes import Block, Expr, Stmt, TirBuffer, TirNode, TirVar
@@ -151,10 +152,10 @@ class Survey:
         )
 
     def _call(self, call: Expr, place: _Place) -> None:
-        if nodes.is_call(call, "prim.if_then_else"):
+        if is_call(call, "prim.if_then_else"):
             self._branch(call.args[0], call.args[1], call.args[2], place)
             return
-        if nodes.is_call(call, "tirx.address_of") and isinstance(call.args[0], ir.TensorLoad):
+        if is_call(call, "tirx.address_of") and isinstance(call.args[0], ir.TensorLoad):
             self._variable(call.args[0].source, place)
         self._visit(call.args, place)
 

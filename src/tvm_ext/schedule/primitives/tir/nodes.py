@@ -8,6 +8,8 @@ from typing import Any
 import tvm_ffi
 from tvm import ir, s_tir, sym, tirx
 
+from tvm_ext.bridge import find, is_call
+
 # TVM's nodes carry no usable static types. These names say which kind is meant.
 TirNode = Any
 Expr = Any
@@ -20,13 +22,6 @@ INDEX_TYPES = ("int32", "int64")
 _BLOCK_PARTS = ("iter_vars", "reads", "writes", "body", "init", "alloc_buffers", "match_buffers")
 _BLOCK_LABELS = ("name_hint", "annotations", "span")
 _PURE_CALLS = ("prim.if_then_else", "prim.likely")
-
-
-def find(root: TirNode, kind: Any) -> list[Any]:
-    """Every node of a class (or tuple of classes) under `root`, parents first."""
-    found: list[Any] = []
-    tvm_ffi.structural_walk(root, (kind, found.append), order="pre")
-    return found
 
 
 def rewrite(root: TirNode, kind: Any, change: Callable[[Any], Any]) -> TirNode:
@@ -83,10 +78,6 @@ def stored_buffers(root: TirNode) -> list[TirBuffer]:
 
 def buffers_of(regions: Iterable[TirNode]) -> list[TirBuffer]:
     return [region.source for region in regions]
-
-
-def is_call(expr: Expr, name: str) -> bool:
-    return isinstance(expr, ir.Call) and getattr(expr.op, "name", None) == name
 
 
 def is_pure(expr: Expr) -> bool:

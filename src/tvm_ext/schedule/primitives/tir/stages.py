@@ -5,6 +5,7 @@ from typing import Any
 
 from tvm import ir, s_tir, tirx
 
+from tvm_ext.bridge import find, is_call
 from tvm_ext.schedule.primitives.tir import nodes
 from tvm_ext.schedule.primitives.tir.nodes import Block, Expr, Stmt, TirBuffer, TirNode
 
@@ -28,7 +29,7 @@ def plain_stage(
 ) -> Stmt:
     """The stage whose `plain_block` has these parts."""
     reads: list[TirNode] = []
-    for load in nodes.find([store, init], ir.TensorLoad):
+    for load in find([store, init], ir.TensorLoad):
         region = nodes.cell(load.source, load.indices)
         # By TVM's convention, a reduction does not list its own result among its reads.
         if not any(nodes.same(region, seen) for seen in reads) and (
@@ -64,7 +65,7 @@ def is_padding(block: Block, target: TirBuffer) -> bool:
     store = block.body
     if not isinstance(store, tirx.BufferStore) or not store.buffer.same_as(target):
         return False
-    choices = list(store.value.args)[1:] if nodes.is_call(store.value, "prim.if_then_else") else []
+    choices = list(store.value.args)[1:] if is_call(store.value, "prim.if_then_else") else []
     loads = [choice for choice in choices if isinstance(choice, ir.TensorLoad)]
     constants = [choice for choice in choices if isinstance(choice, tirx.IntImm | tirx.FloatImm)]
     return len(loads) == len(constants) == 1 and len(loads[0].indices) == len(store.indices)
