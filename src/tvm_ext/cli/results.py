@@ -4,7 +4,7 @@ import math
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
-from typing import IO, overload
+from typing import IO
 from zipfile import ZipFile
 
 import numpy as np
@@ -16,7 +16,7 @@ from tvm_ext.runtime.models import InputSpec, Sample
 _IN_MEMORY_BYTES = 32 << 20
 
 
-class Results(Sequence[Sample]):
+class Results:
     """`path` is where they will be saved, if anywhere. Close it afterwards."""
 
     def __init__(self, specs: Sequence[InputSpec], path: str | None) -> None:
@@ -30,17 +30,12 @@ class Results(Sequence[Sample]):
     def __len__(self) -> int:
         return self._count
 
-    @overload
-    def __getitem__(self, run: int) -> Sample: ...
-    @overload
-    def __getitem__(self, run: slice) -> list[Sample]: ...
-    def __getitem__(self, run: int | slice) -> Sample | list[Sample]:
-        if not isinstance(found := range(self._count)[run], int):
-            return [self[number] for number in found]
-        return {
-            spec.name: np.frombuffer(self._read(found, index), spec.dtype).reshape(spec.shape)
-            for index, spec in enumerate(self._specs)
-        }
+    def __iter__(self) -> Iterator[Sample]:
+        for run in range(self._count):
+            yield {
+                spec.name: np.frombuffer(self._read(run, index), spec.dtype).reshape(spec.shape)
+                for index, spec in enumerate(self._specs)
+            }
 
     def append(self, result: Sample) -> None:
         with explaining_write_errors(self._path or "the results to a temporary file"):

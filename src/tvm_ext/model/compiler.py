@@ -27,7 +27,7 @@ from tvm_ext.model.placement.neighbours import modelled_cycles
 from tvm_ext.model.placement.recorded import RecordedChoice
 from tvm_ext.model.placement.scheduling import NetworkScheduler, Unschedulable
 from tvm_ext.model.placement.steps import ScheduledNetwork
-from tvm_ext.model.progress import Progress, announce
+from tvm_ext.model.progress import Counted, Progress, announce
 from tvm_ext.model.to_integers import IntegerRewrite
 from tvm_ext.model.tracing.schemes import Numerics
 from tvm_ext.runtime import Program, check_program
@@ -118,7 +118,7 @@ class Compilation:
     def verify(
         self,
         samples: Iterable[Sample],
-        results: Sequence[Sample],
+        results: Counted[Sample],
         *,
         database: PathLike | None = None,
         device: DeviceLike = None,

@@ -1,6 +1,6 @@
 """Compare a compiled model with its quantised source layer by layer, and with its float source."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from tvm_ext.hw import printable
 from tvm_ext.model.checking.accuracy import Comparison, compare
 from tvm_ext.model.frontends import ImportedModel
-from tvm_ext.model.progress import Progress, track
+from tvm_ext.model.progress import Counted, Progress, track
 from tvm_ext.ndarrays import BYTE_TYPES, Array
 from tvm_ext.runtime.models import Model, Sample
 from tvm_ext.runtime.profiler import align
@@ -83,7 +83,7 @@ def verify(
     layers: Mapping[str, str],
     exposed: Model,
     samples: Iterable[Sample],
-    results: Sequence[Sample],
+    results: Counted[Sample],
     progress: Progress,
     accept_loss: bool,
 ) -> Verification:
