@@ -8,7 +8,7 @@ from tvm_ext import api
 from tvm_ext.cli.models import showing_progress
 from tvm_ext.cli.outputs import show_predictions
 from tvm_ext.errors import InputError, InstallError
-from tvm_ext.model.frontends.demo import NETWORKS, fetch_demo
+from tvm_ext.model.frontends.demo import WEIGHTS, fetch_demo
 from tvm_ext.runtime.models import Preprocessing, read_samples, top_k
 
 _CLASSES_SHOWN = 5
@@ -40,7 +40,7 @@ def show_network() -> bool:
     report = model.report().to_dict()
     on_device = sum(layer["placement"] == "device" for layer in report["layers"])
     latency = f"{report['latency_ms']:.1f} ms at {report['clock_mhz']:g} MHz"
-    print(f"ResNet-18 with the weights of {NETWORKS['resnet18']}, on {model.hw.name}")
+    print(f"ResNet-18 with the weights of {WEIGHTS}, on {model.hw.name}")
     print(f"  layers        {on_device} on the device, in {cost.launches} launch")
     print(f"  instructions  {cost.instructions:,}")
     print(f"  memory        {report['device_bytes'] / 2**20:.1f} MiB")

@@ -11,9 +11,9 @@ from tvm_ext.model.frontends.foreign import require, summary_of
 from tvm_ext.ndarrays import Array
 from tvm_ext.runtime.models import Frame, Preprocessing, read_labels, read_picture
 
-__all__ = ["NETWORKS", "Demo", "fetch_demo"]
+__all__ = ["WEIGHTS", "Demo", "fetch_demo"]
 
-NETWORKS = {"resnet18": "timm/resnet18.a1_in1k", "resnet50": "timm/resnet50.a1_in1k"}
+WEIGHTS = "timm/resnet18.a1_in1k"
 _CLASS_NAMES = "microsoft/resnet-50"
 _PICTURES = Path(__file__).with_name("pictures")
 _PHOTOGRAPH = _PICTURES / "coffee.jpg"
@@ -29,10 +29,8 @@ class Demo(NamedTuple):
     labels: list[str]
 
 
-def fetch_demo(name: str = "resnet18") -> Demo:
-    """Download a network from Hugging Face, or take it from the cache."""
-    if name not in NETWORKS:
-        raise InputError(f"there is no demo network {name!r}. Choose from {', '.join(NETWORKS)}.")
+def fetch_demo() -> Demo:
+    """Download ResNet-18 from Hugging Face, or take it from the cache."""
     require("the demo network", "demo", "huggingface_hub", "safetensors", "onnx", "onnxruntime", "PIL")
     from safetensors import SafetensorError
     from safetensors.numpy import load_file
@@ -40,7 +38,7 @@ def fetch_demo(name: str = "resnet18") -> Demo:
     from tvm_ext.model.frontends.demo.resnet import build_resnet
 
     labels = read_labels(_download(_CLASS_NAMES, "config.json"))
-    weights = _download(NETWORKS[name], "model.safetensors")
+    weights = _download(WEIGHTS, "model.safetensors")
     try:
         model = build_resnet(load_file(weights))
     except (SafetensorError, KeyError) as error:

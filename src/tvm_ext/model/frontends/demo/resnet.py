@@ -1,6 +1,5 @@
-"""A torchvision-style ResNet as an ONNX model, built from its weights alone."""
+"""ResNet-18 as an ONNX model, built from its weights alone."""
 
-import itertools
 from collections.abc import Mapping
 
 import onnx
@@ -12,14 +11,12 @@ INPUT_SHAPE = (1, 3, 224, 224)
 
 
 def build_resnet(weights: Mapping[str, Array]) -> onnx.ModelProto:
-    """The depth and the kind of block follow from the names of the weights."""
+    """The weights have torchvision's names."""
     net = _ResNet(weights)
     stem = net.node("Relu", net.convolution(net.input("input", "float32", INPUT_SHAPE), "conv1", "bn1", 2))
     x = net.node("MaxPool", stem, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4, name="maxpool")
     for stage in range(1, 5):
-        for index in itertools.count():
-            if f"layer{stage}.{index}.conv1.weight" not in weights:
-                break
+        for index in range(2):
             x = net.block(x, f"layer{stage}.{index}", stride=2 if stage > 1 and index == 0 else 1)
     x = net.node("Flatten", net.node("GlobalAveragePool", x, name="avgpool"), name="flatten")
     net.output(
@@ -49,12 +46,8 @@ class _ResNet(Author):
         return self.node("BatchNormalization", x, *statistics, name=norm)
 
     def block(self, x: str, name: str, stride: int) -> str:
-        # A bottleneck block strides in its second convolution, which is its 3x3 one.
-        strides = (1, stride, 1) if f"{name}.conv3.weight" in self._weights else (stride, 1)
-        y = x
-        for number, step in enumerate(strides, 1):
-            y = self.node("Relu", y) if number > 1 else y
-            y = self.convolution(y, f"{name}.conv{number}", f"{name}.bn{number}", step)
+        y = self.node("Relu", self.convolution(x, f"{name}.conv1", f"{name}.bn1", stride))
+        y = self.convolution(y, f"{name}.conv2", f"{name}.bn2", 1)
         if f"{name}.downsample.0.weight" in self._weights:
             x = self.convolution(x, f"{name}.downsample.0", f"{name}.downsample.1", stride)
         return self.node("Relu", self.node("Add", y, x, name=f"{name}.add"), name=name)
