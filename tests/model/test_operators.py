@@ -153,3 +153,11 @@ def test_padding_joins_the_convolution_after_it():
 
 def test_a_relu_that_the_quantiser_left_joins_the_layer_before_it():
     assert check("dense", "qdq symmetric") == ["dense+relu", "dense"]
+
+
+def test_a_relu_that_is_kept_on_the_host_leaves_its_convolution_whole():
+    net = Network(1, 16, 8, 8)
+    source = net.quantized(net.node("Relu", net.conv(net.x, 16), name="act"), form="qdq symmetric")
+    report = compile_and_verify(source, net.sample(), on_host="act*")
+    assert operators_on("device", report) == ["conv2d"]
+    assert host_work(report) == {"relu": "--on-host names it"}

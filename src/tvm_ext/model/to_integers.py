@@ -147,7 +147,7 @@ class IntegerRewrite:
         grid, latest = read_grid(quantize), quantize
         for operators in (("dequantize",), ("nn.relu", "clip"), ("quantize",)):
             reader = self._source.sole_reader(latest.output, *operators)
-            if reader is None or (len(operators) == 1 and read_grid(reader) != grid):
+            if reader is None or reader.reason or (len(operators) == 1 and read_grid(reader) != grid):
                 return False
             latest = reader
         return True
