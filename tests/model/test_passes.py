@@ -105,3 +105,14 @@ def test_outputs_may_repeat_or_be_inputs_or_constants():
     ]
     results = tvm_ext.compile(build_module(parameters, body))(np.int8([1, 2, 3]), np.int32(4))
     assert [result.tolist() for result in results] == [[1, 2, 3], [2, 4, 6], [2, 4, 6], [1, 2], -4]
+
+
+@pytest.mark.parametrize("name", ["sums", "shifted", "y"])
+def test_any_step_of_an_integer_layer_keeps_it_on_the_host(name):
+    builder, x = relax.BlockBuilder(), relax.Var("x", relax.TensorType((4, 32), "int8"))
+    with builder.function("main", [x]):
+        sums = builder.emit(relax.op.matmul(x, relax.const(np.ones((32, 16), np.int8)), "int32"), "sums")
+        shifted = builder.emit(relax.op.right_shift(sums, relax.const(4, "int32")), "shifted")
+        builder.emit_func_output(builder.emit(relax.op.astype(shifted, "int8"), "y"))
+    assert operators_on("device", tvm_ext.compile(builder.get()).report().to_dict())
+    assert not operators_on("device", tvm_ext.compile(builder.get(), on_host=name).report().to_dict())

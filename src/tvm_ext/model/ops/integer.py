@@ -48,8 +48,8 @@ def fuse_integer_calls(network: Network, declined: Mapping[str, str]) -> Network
     for group in _find_groups(network):
         first, last = group[0], group[-1]
         try:
-            if last.output.name in declined:
-                raise CompileError(declined[last.output.name])
+            if names := [it.output.name for it in group if it.output.name in declined]:
+                raise CompileError(declined[names[-1]])
             replaced[last] = (
                 _called_layer(first) if called_function(first) else _Fusion(network, group).layer()
             )
