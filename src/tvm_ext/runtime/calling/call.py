@@ -66,9 +66,10 @@ class KernelCall:
         self._borrow_scratch()
         self._send_arguments()
         launches: list[LaunchTime] = []
-        for step in self._plan.program.steps:
+        for number, step in enumerate(self._plan.program.steps):
             if isinstance(step, HostStep):
                 self._run_on_host(step)
+                self._drop_values(number, step)
             else:
                 launches.append(self._loaded.launch(len(launches), self._places, timeout))
         self._fetch_results()
@@ -134,6 +135,12 @@ class KernelCall:
         step.run(*(views[index] for index in step.tensors))
         for index in step.writes:
             self._write(index, views[index])
+
+    def _drop_values(self, number: int, step: HostStep) -> None:
+        """Later steps then reuse their memory, since fresh pages cost more than the work on them."""
+        for index in step.tensors:
+            if self._plan.last_uses.get(index) == number:
+                self._on_host.pop(index, None)
 
     def _take(self, shortcut: Shortcut) -> bool:
         scratch = self._loaded.host_scratch(shortcut.scratch_bytes)

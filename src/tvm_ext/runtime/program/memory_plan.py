@@ -9,7 +9,7 @@ from tvm_ext.runtime.arrays.layout import packed_bytes, unpack
 from tvm_ext.runtime.arrays.packer import Packer
 from tvm_ext.runtime.copying import aligned_copy
 from tvm_ext.runtime.driver import PAGE_BYTES, round_up
-from tvm_ext.runtime.program import Program, Role
+from tvm_ext.runtime.program import HostStep, Program, Role
 from tvm_ext.runtime.program.relocation import Relocator, alignment_bytes
 
 K = TypeVar("K")
@@ -74,6 +74,9 @@ class MemoryPlan:
         self.placed = self.addressed | self.workspace_offsets.keys()
         """The tensors that have a place on the device during a call."""
         self.read_from_device = {i for i, it in self.packers.items() if i in self.placed and it.is_reversible}
+        host_steps = ((n, it) for n, it in enumerate(program.steps) if isinstance(it, HostStep))
+        self.last_uses = {i: n for n, it in host_steps for i in it.tensors if i not in program.parameters}
+        """The number of the step after which the host can drop a tensor."""
         self.may_stay = {
             index
             for index, packer in self.packers.items()
