@@ -76,6 +76,18 @@ def test_maxima_of_long_rows_with_ties_and_nans(monkeypatch):
     assert_same(codes, monkeypatch)
 
 
+def test_norms_of_long_rows_on_any_axis(monkeypatch):
+    rng, epsilon = np.random.default_rng(0), np.array(1e-5, np.float32)
+    codes = [
+        single(
+            "layer_norm", shape, "float32", rng.normal(3, 9, shape).astype("f4"), epsilon, settings=(axis,)
+        )
+        for shape in ((197, 192), (3, 5000), (7, 33, 1), (100,))
+        for axis in range(len(shape))
+    ]
+    assert_same(codes, monkeypatch)
+
+
 def test_numpy_takes_its_bands_between_native_work(monkeypatch):
     shape = (1100, 1000)
     operations = (

@@ -22,7 +22,7 @@ def translate(
     writer: StepWriter,
     code: HostCode,
     inputs: Sequence[Value],
-    instead: Callable[[int, Sequence[Value]], View | None] = lambda _number, _earlier: None,
+    instead: Callable[[int, Sequence[Value]], Value | None] = lambda _number, _earlier: None,
 ) -> list[Value]:
     """The results, which may still be formulas. `instead` may give an operation's value in another way."""
     reads = Counter([*(it for operation in code.operations for it in operation.arguments), *code.results])

@@ -1,7 +1,4 @@
-"""One host step with its unpacking and packing, as native routines that give NumPy's values exactly.
-
-NumPy keeps each operation that C would round differently, and works on the same memory between routines.
-"""
+"""One host step with its unpacking and packing, as native routines that give NumPy's values exactly."""
 
 import math
 from collections.abc import Sequence
@@ -9,19 +6,18 @@ from contextlib import suppress
 from functools import partial
 from itertools import groupby
 
-import numpy as np
-
 from tvm_ext.ndarrays import Array
 from tvm_ext.runtime.arrays.layout import forms
 from tvm_ext.runtime.calling.call import Shortcut
 from tvm_ext.runtime.models.host import DTYPES, HostCode, HostOperation, HostRun, ValueType, bands, is_exact
 from tvm_ext.runtime.models.kernels.formulas import Value
-from tvm_ext.runtime.models.kernels.loops import CStep, KernelUse, StepWriter
+from tvm_ext.runtime.models.kernels.loops import CStep, KernelUse
 from tvm_ext.runtime.models.kernels.packing import pack, unpack
 from tvm_ext.runtime.models.kernels.scratch import place_in_scratch
 from tvm_ext.runtime.models.kernels.translation import translate
 from tvm_ext.runtime.models.kernels.views import Space, View
 from tvm_ext.runtime.models.native import routine
+from tvm_ext.runtime.models.native.mixing import IN_PARTS, MixedWriter
 from tvm_ext.runtime.program import HostStep
 from tvm_ext.runtime.program.memory_plan import MemoryPlan
 
@@ -51,8 +47,7 @@ def _is_native(operation: HostOperation, types: Sequence[ValueType]) -> bool:
 
 class _Builder:
     def __init__(self, plan: MemoryPlan, code: HostCode) -> None:
-        self._plan, self._code, self._writer = plan, code, StepWriter()
-        self._in_numpy: list[routine.Routine] = []
+        self._plan, self._code, self._writer = plan, code, MixedWriter()
         self._runs: dict[int, list[bands.Banded]] = {}
         """For each operation that is left to NumPy, its run."""
         self._from_numpy: dict[int, View] = {}
@@ -104,20 +99,26 @@ class _Builder:
         packed = View.at(space, 0, *self._packed_form(index))
         return unpack(self._writer, packed, tensor.layout, tensor.shape, tensor.dtype)
 
-    def _leave_to_numpy(self, number: int, values: Sequence[Value]) -> View | None:
+    def _leave_to_numpy(self, number: int, values: Sequence[Value]) -> Value | None:
         if (run := self._runs.get(number)) is None:
             return None
+        operation = run[0].operation
+        if not run[1:] and operation.operator in IN_PARTS and operation.dtype == "float32":
+            operands = (values[it] for it in operation.arguments)
+            return IN_PARTS[operation.operator](self._writer, operation, *operands)
         if number == run[0].number:
-            read = {it for member in run for it in member.operation.arguments if it < number}
-            operands = {it: self._writer.contiguous(values[it]) for it in sorted(read)}
+            read = sorted({it for member in run for it in member.operation.arguments if it < number})
             self._from_numpy = {it.number: View.fresh(it.operation.shape, it.operation.dtype) for it in run}
-            results = {it.number: self._from_numpy[it.number] for it in self._code.outliving(run)}
-            self._writer.add("NUMPY").calls.append(KernelUse("", (*operands.values(), *results.values()), ()))
-            self._in_numpy.append(partial(_compute, self._code, run, operands, results))
+            results = [it.number for it in self._code.outliving(run)]
+            views = [
+                *(self._writer.contiguous(values[it]) for it in read),
+                *map(self._from_numpy.__getitem__, results),
+            ]
+            self._writer.call_numpy(partial(_compute, self._code, run, read, results), *views)
         return self._from_numpy[number]
 
     def _stages(self, first_written: int, count: int) -> list[routine.Routine]:
-        stages, in_numpy = list[routine.Routine](), iter(self._in_numpy)
+        stages, in_numpy = list[routine.Routine](), iter(self._writer.in_numpy)
         steps: list[CStep] = [it for it in self._writer.steps if it.calls]
         for action, group in groupby(steps, lambda it: it.action):
             if action == "COMPUTE":
@@ -128,21 +129,9 @@ class _Builder:
 
 
 def _compute(
-    code: HostCode,
-    run: list[bands.Banded],
-    operands: dict[int, View],
-    results: dict[int, View],
-    arrays: list[Array],
-) -> bool:
-    values = {number: _array(view, arrays) for number, view in operands.items()}
-    with np.errstate(all="ignore"):
-        code.compute_run(run, values)
-    for number, view in results.items():
-        _array(view, arrays)[...] = values[number]
-    return True
-
-
-def _array(view: View, arrays: list[Array]) -> Array:
-    storage = view.storage
-    memory = arrays[routine.place_of(storage)] if storage.data is None else storage.data
-    return np.ndarray(view.shape, view.dtype, memory, storage.offset + view.start)
+    code: HostCode, run: list[bands.Banded], read: list[int], results: list[int], *arrays: Array
+) -> None:
+    values = dict(zip(read, arrays, strict=False))
+    code.compute_run(run, values)
+    for number, array in zip(results, arrays[len(read) :], strict=True):
+        array[...] = values[number]
