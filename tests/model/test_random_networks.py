@@ -12,7 +12,8 @@ from tests.schedule.recognise.operators import HARDWARE
 from tvm_ext.model.compiler import Compilation
 
 CASES = int(os.environ.get("TVM_EXT_CASES", 16))
-ONCE_FAULTY = (363,)
+ONCE_FAULTY = (363, 10108)
+SEEDS = sorted({*range(CASES), *ONCE_FAULTY})
 CORES = [*HARDWARE, *[tvm_ext.Hardware.resolve("amaranth-plus")] * 2]
 
 
@@ -25,14 +26,14 @@ def build_and_verify(source, sample, hw, folder, **options):
     return result
 
 
-@pytest.mark.parametrize("seed", range(0, CASES, 2))
+@pytest.mark.parametrize("seed", [it for it in SEEDS if it % 2 == 0])
 def test_each_layer_of_a_quantised_graph_is_within_one_step(seed, tmp_path):
     graph = Graph(seed)
     source = graph.net.quantized(*graph.outputs, form=graph.rng.choice(list(FORMS)))
     build_and_verify(source, graph.net.sample(), graph.rng.choice(CORES), tmp_path)
 
 
-@pytest.mark.parametrize("seed", sorted({*range(1, CASES, 2), *ONCE_FAULTY}))
+@pytest.mark.parametrize("seed", [it for it in SEEDS if it % 2])
 def test_a_float_graph_keeps_its_answers(seed, tmp_path):
     graph = Graph(seed)
     source, samples = graph.net.returning(*graph.outputs), [graph.net.sample() for _ in range(8)]

@@ -148,7 +148,7 @@ class Compilation:
 
     def _layers(self, extra: Sequence[Tensor]) -> Network:
         network = sort_channels(self._rewrite.finish(extra), self._rewrite.finish(), self._numerics)
-        return fuse_layers(fuse_integer_calls(network, self._declined), self._numerics)
+        return fuse_layers(fuse_integer_calls(network, self._declined), self._numerics, self._rewrite.rounded)
 
     def _schedule(self, extra: Sequence[Tensor] = ()) -> ScheduledNetwork:
         """Untuned, and also returning the `extra` tensors."""

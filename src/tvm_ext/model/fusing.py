@@ -6,7 +6,7 @@ becomes `y = layer conv2d+relu+max_pool2d(x, w)`, which pools the sums and requa
 An addition likewise joins the layer that computes one of its sides, and an activation the one that feeds it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from tvm_ext.ir import (
@@ -29,8 +29,9 @@ _MOST_FUSED_PIECES = 3
 """Apart, a piece's slope is one GEMM step. Fused, it is several ALU steps, so only a few pieces can gain."""
 
 
-def fuse_layers(network: Network, numerics: Numerics) -> Network:
-    fuser = _Fuser(network, numerics)
+def fuse_layers(network: Network, numerics: Numerics, rounded: Collection[Tensor]) -> Network:
+    """`rounded` are the results that the source has as 8-bit tensors too."""
+    fuser = _Fuser(network, numerics, rounded)
     replaced: dict[Node, Node] = {}
     for last in network.layers:
         if (fused := fuser.best(last, [it for it in fuser.feeders(last) if it not in replaced])) is not None:
@@ -41,8 +42,8 @@ def fuse_layers(network: Network, numerics: Numerics) -> Network:
 
 
 class _Fuser:
-    def __init__(self, network: Network, numerics: Numerics) -> None:
-        self._network, self._numerics = network, numerics
+    def __init__(self, network: Network, numerics: Numerics, rounded: Collection[Tensor]) -> None:
+        self._network, self._numerics, self._rounded = network, numerics, rounded
 
     def feeders(self, layer: Layer) -> Iterator[Layer]:
         """The layers with products whose result nothing else needs."""
@@ -71,6 +72,9 @@ class _Fuser:
     def _with_pool(self, first: Layer, pool: Layer) -> Iterator[Layer]:
         terms = pool.operation.terms
         if [term.operator for term in terms] != [Operator.MAX] or pool.inputs != (first.output,):
+            return
+        # With neither tensor to compare, the next layer would magnify this one's LSB unchecked.
+        if first.output in self._rounded and pool.output not in self._rounded:
             return
         # A scheme's factors are positive, and it is proved not to wrap.
         keeps_order = first.meaning is not None

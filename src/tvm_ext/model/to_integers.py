@@ -55,6 +55,12 @@ class IntegerRewrite:
         network.check()
         return network
 
+    @property
+    def rounded(self) -> set[Tensor]:
+        """The tensors that hold the checkpoints."""
+        held = self._tracer.quantized
+        return {held[it].source for it in self.checkpoints if it in held}
+
     def checkpoints_in(self, fused: Network) -> dict[Tensor, str]:
         """Those that fusion has left. A fused group is judged as one layer."""
         runs = (run for layer in fused.layers for run in layer.alternatives)
