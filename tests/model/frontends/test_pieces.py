@@ -19,7 +19,7 @@ from tvm_ext.runtime.models.host.pieces import open_piece
 def test_a_share_of_the_standard_cases():
     found = Counter(outcome(case, fixed=bool(n % 2)) for n, case in enumerate(all_cases()[::9]))
     assert not found["wrong"]
-    assert min(found["list"], found["piece"]) > 50
+    assert min(found["list"], found["piece"]) > 0.3 * (found["list"] + found["piece"])
     assert found["list"] + found["piece"] >= 9 * found["refused"]
 
 

@@ -36,7 +36,7 @@ def connect(address: str, timeout: float) -> Iterator["Cluster"]:
     try:
         try:
             client.wait_for_workers(1, timeout)
-        except TimeoutError:
+        except (TimeoutError, asyncio.TimeoutError):  # They differ before Python 3.11.
             raise InputError(
                 f"the Dask scheduler at {address} got no worker in {timeout:g} s. "
                 "Start one with `dask worker`."

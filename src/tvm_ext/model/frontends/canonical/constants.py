@@ -19,7 +19,7 @@ _FLOAT_ARITHMETIC: dict[str, Callable[..., Any]] = {
     "divide": np.divide,
     "negative": np.negative,
     "sqrt": np.sqrt,
-    "rsqrt": lambda x: 1 / np.sqrt(x),
+    "rsqrt": lambda x: np.reciprocal(np.sqrt(x)),
 }
 
 
@@ -114,7 +114,7 @@ def _into_layer(graph: Graph, operator: str, data: Expr, operand: Array) -> Expr
         return relax.op.add(data, constant(-operand))
     if operator == "add":
         return relax.op.add(product, constant(value_of(bias) + operand)) if has_bias else None
-    factor = operand if operator == "multiply" else 1 / operand
+    factor = operand if operator == "multiply" else np.reciprocal(operand)
     weights = constant(value_of(conv.args[1]) * factor.reshape(-1, 1, 1, 1))
     scaled = relax.Call(conv.op, [conv.args[0], weights], conv.attrs)
     return relax.op.add(scaled, constant(value_of(bias) * factor)) if has_bias else scaled

@@ -35,7 +35,7 @@ def _argmax(operation: HostOperation, data: Array) -> Array:
     # NumPy would transpose the data and search each short row alone. The first maximum has the highest mark.
     marks = np.arange(count, 0, -1, dtype=np.uint8).reshape(-1, *[1] * (data.ndim - 1 - axis))
     is_maximum = data == data.max(axis, keepdims=True)
-    return np.asarray(np.uint8(count) - (is_maximum.view(np.uint8) * marks).max(axis, keepdims=True))
+    return np.asarray(np.uint8(count) - (is_maximum * marks).max(axis, keepdims=True))
 
 
 def _reduces(operation: HostOperation, data: Shape) -> bool:
