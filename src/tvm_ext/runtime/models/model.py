@@ -93,7 +93,7 @@ class Model:
         write_model(self.parts, path)
 
     def _allocate(self) -> Sample:
-        return {spec.name: np.empty(spec.shape, spec.dtype) for spec in self.outputs}
+        return {spec.name: np.zeros(spec.shape, spec.dtype) for spec in self.outputs}
 
     def _arguments(self, sample: Mapping[str, Array], result: Sample) -> list[Array | None]:
         return [*(sample.get(spec.name) for spec in self.inputs), *result.values()]
