@@ -35,7 +35,7 @@ class CoreEngine(wiring.Component):
         m = Module()
         geometry, extended = self._geometry, self._extended
         m.submodules.fetch = fetch = Fetch(geometry, extended=extended)
-        m.submodules.load = load = Loader(geometry, (Memory.INP, Memory.WGT))
+        m.submodules.load = load = Loader(geometry, (Memory.INP, Memory.WGT), extended=extended)
         m.submodules.compute = compute = ComputeModule(geometry, extended=extended)
         m.submodules.store = store = ExtendedStore(geometry) if extended else Store(geometry)
         modules = (load, compute, store)

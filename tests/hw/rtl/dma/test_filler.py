@@ -6,9 +6,14 @@ from tvm_ext.hw import Memory
 from tvm_ext.hw.rtl.dma.filler import Filler
 
 
-def run(instruction, words):
+@pytest.fixture(params=[False, True], ids=["plain", "extended"])
+def filler(request):
+    return Filler(SMALL, (Memory.UOP, Memory.INP), extended=request.param)
+
+
+def run(filler, instruction, words):
     """Returns the writes, the pushes and whether any write left the SRAM."""
-    filler, writes, pushes, faults = Filler(SMALL, (Memory.UOP, Memory.INP)), [], [], []
+    writes, pushes, faults = [], [], []
 
     async def bench(ctx):
         await send(ctx, filler.loads, [instruction])
@@ -27,13 +32,24 @@ def run(instruction, words):
 
 
 @pytest.mark.parametrize(
-    ("rows", "pads"), [(2, (0, 0, 0, 0)), (2, (1, 2, 3, 1)), (1, (0, 0, 15, 0)), (0, (1, 1, 0, 1))]
+    ("rows", "columns", "pads"),
+    [
+        (2, 3, (0, 0, 0, 0)),
+        (2, 3, (1, 2, 3, 1)),
+        (1, 3, (0, 0, 15, 0)),
+        (0, 3, (1, 1, 0, 1)),
+        (3, 1, (0, 0, 0, 0)),
+        (1, 1, (1, 0, 0, 1)),
+        (2, 1, (0, 1, 1, 0)),
+        (0, 2, (1, 0, 0, 0)),
+        (0, 2, (0, 1, 0, 0)),
+    ],
 )
-def test_lays_out_a_padded_rectangle(rows, pads):
-    elements = np.arange(1, 1 + rows * 3 * 2).reshape(rows, 3, 2)
+def test_lays_out_a_padded_rectangle(filler, rows, columns, pads):
+    elements = np.arange(1, 1 + rows * columns * 2).reshape(rows, columns, 2)
     named = dict(zip(("y_pad_0", "y_pad_1", "x_pad_0", "x_pad_1"), pads, strict=True))
-    instruction = load(Memory.INP, sram_base=5, x_size=3, y_size=rows, push_next=1, **named)
-    writes, pushes, faults = run(instruction, elements.ravel().tolist())
+    instruction = load(Memory.INP, sram_base=5, x_size=columns, y_size=rows, push_next=1, **named)
+    writes, pushes, faults = run(filler, instruction, elements.ravel().tolist())
     sram, expected = np.full((64, 2), -1), np.full((64, 2), -1)
     for write in writes:
         sram[write.index, slice(None) if write.padding else write.part] = write.word
@@ -42,15 +58,21 @@ def test_lays_out_a_padded_rectangle(rows, pads):
     assert (sram.tolist(), pushes, faults) == (expected.tolist(), [(0, 1)], [])
 
 
-def test_uop_rows_may_start_and_end_inside_a_word():
+def test_uop_rows_may_start_and_end_inside_a_word(filler):
     words = [(2 * word + 1) << 32 | 2 * word for word in (0, 1, 3, 4, 5, 6)]
-    writes, _, _ = run(load(Memory.UOP, dram_base=1, x_size=3, y_size=3, x_stride=5), words)
+    writes, _, _ = run(filler, load(Memory.UOP, dram_base=1, x_size=3, y_size=3, x_stride=5), words)
     assert [write.word % 2**32 for write in writes] == [1, 2, 3, 6, 7, 8, 11, 12, 13]
 
 
-def test_an_empty_load_only_pushes():
-    assert run(load(Memory.INP, x_size=0, x_pad_0=2, push_prev=1), []) == ([], [(1, 0)], [])
+def test_a_uop_row_of_one_uses_up_its_word(filler):
+    words = [(2 * word + 1) << 32 | 2 * word for word in (0, 1, 3)]
+    writes, _, _ = run(filler, load(Memory.UOP, x_size=1, y_size=3, x_stride=3), words)
+    assert [write.word % 2**32 for write in writes] == [0, 3, 6]
 
 
-def test_reports_the_first_element_past_the_sram():
-    assert run(load(Memory.INP, sram_base=63, x_size=1, x_pad_1=1), [1, 2])[2] == [64]
+def test_an_empty_load_only_pushes(filler):
+    assert run(filler, load(Memory.INP, x_size=0, x_pad_0=2, push_prev=1), []) == ([], [(1, 0)], [])
+
+
+def test_reports_the_first_element_past_the_sram(filler):
+    assert run(filler, load(Memory.INP, sram_base=63, x_size=1, x_pad_1=1), [1, 2])[2] == [64]

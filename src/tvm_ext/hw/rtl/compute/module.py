@@ -41,7 +41,8 @@ class ComputeModule(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.loader = loader = Loader(self._geometry, (Memory.UOP, Memory.ACC, Memory.ACC_8BIT))
+        memories = (Memory.UOP, Memory.ACC, Memory.ACC_8BIT)
+        m.submodules.loader = loader = Loader(self._geometry, memories, extended=self._extended)
         m.submodules.sequencer = sequencer = Sequencer(self._geometry)
         m.submodules.datapath = datapath = Datapath(self._geometry, extended=self._extended)
         wiring.connect(m, loader.memory, wiring.flipped(self.memory))

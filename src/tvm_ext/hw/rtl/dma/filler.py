@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
-from amaranth import Cat, Module, Mux, Signal, Value, signed
+from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from tvm_ext.hw.geometry import Geometry
 from tvm_ext.hw.isa import Memory
-from tvm_ext.hw.rtl.common.idioms import Statements, moves, select, sign_extended
+from tvm_ext.hw.rtl.common.idioms import moves, select
+from tvm_ext.hw.rtl.dma.edge_counter import EarlyEdgeCounter, EdgeCounter
 from tvm_ext.hw.rtl.layouts import (
     FILL,
     TOKENS,
@@ -19,40 +20,12 @@ from tvm_ext.hw.rtl.layouts import (
 )
 
 
-class _EdgeCounter:
-    """A position along one side of the padded rectangle. It counts from 0 at the first element of data."""
-
-    def __init__(self, name: str) -> None:
-        self.position, self._first, self._last_inside, self._last = (
-            Signal(signed(18), name=f"{name}_{role}", reset_less=True)
-            for role in ("position", "first", "last_inside", "last")
-        )
-        # A register, because the bus's `ready` depends on it.
-        self.inside, self._has_data = (
-            Signal(name=f"{name}_{role}", reset_less=True) for role in ("inside", "has_data")
-        )
-        self.at_last_inside = self.position == self._last_inside
-        self.at_last = self.position == self._last
-
-    def start(self, before: Value, size: Value, after: Value) -> Statements:
-        first = sign_extended(-before, len(self.position))
-        ends = [self._last_inside.eq(size - 1), self._last.eq(size + after - 1)]
-        flags = [self.inside.eq(size.any() & ~before.any()), self._has_data.eq(size.any())]
-        return [self.position.eq(first), self._first.eq(first), *ends, *flags]
-
-    def advance(self) -> Statements:
-        onward = Mux(self.inside, ~self.at_last_inside, self.position == -1)
-        return [
-            self.position.eq(Mux(self.at_last, self._first, self.position + 1)),
-            self.inside.eq(self._has_data & Mux(self.at_last, ~self._first[-1], onward)),
-        ]
-
-
 class Filler(wiring.Component):
     """Writes one word, one uop or one element of padding a cycle, then pushes the LOAD's tokens."""
 
-    def __init__(self, geometry: Geometry, memories: Sequence[Memory]) -> None:
+    def __init__(self, geometry: Geometry, memories: Sequence[Memory], *, extended: bool = False) -> None:
         self._geometry, self._memories = geometry, memories
+        self._counter = EarlyEdgeCounter if extended else EdgeCounter
         super().__init__(
             {
                 "loads": In(instruction_stream(geometry)),
@@ -70,7 +43,7 @@ class Filler(wiring.Component):
         geometry = self._geometry
         load = Signal(instruction_layout(geometry), reset_less=True).transfer
         index, part = Signal(17, reset_less=True), Signal.like(self.fill.part, reset_less=True)
-        x, y, empty = _EdgeCounter("x"), _EdgeCounter("y"), Signal()
+        x, y, empty = self._counter("x"), self._counter("y"), Signal()
 
         last_part = select(
             load.memory_type, {kind: words_per_element(geometry, kind) - 1 for kind in self._memories}
@@ -122,7 +95,7 @@ class Filler(wiring.Component):
         return m
 
     def _pick_uop(
-        self, m: Module, load: data.View, x: _EdgeCounter, inside: Value, writes: Value
+        self, m: Module, load: data.View, x: EdgeCounter, inside: Value, writes: Value
     ) -> tuple[Value, Value]:
         """A word holds two uops, and a row may start or end between them.
 

@@ -23,8 +23,8 @@ class Loader(wiring.Component):
     LOADs write SRAM and push their tokens in order. None starts writing while `hold` is set.
     """
 
-    def __init__(self, geometry: Geometry, memories: Sequence[Memory]) -> None:
-        self._geometry, self._memories = geometry, memories
+    def __init__(self, geometry: Geometry, memories: Sequence[Memory], *, extended: bool = False) -> None:
+        self._geometry, self._memories, self._extended = geometry, memories, extended
         super().__init__(
             {
                 "loads": In(instruction_stream(geometry)),
@@ -42,7 +42,7 @@ class Loader(wiring.Component):
         m = Module()
         m.submodules.bursts = bursts = Bursts()
         m.submodules.asked = asked = Fifo(instruction_layout(self._geometry), _LOADS_AHEAD)
-        m.submodules.filler = filler = Filler(self._geometry, self._memories)
+        m.submodules.filler = filler = Filler(self._geometry, self._memories, extended=self._extended)
         wiring.connect(m, bursts.bursts, wiring.flipped(self.memory.bursts))
         wiring.connect(m, wiring.flipped(self.memory.words), filler.words)
         wiring.connect(m, asked.output, filler.loads)

@@ -28,7 +28,7 @@ class ExtendedStore(wiring.Component):
         m = Module()
         m.submodules.store = store = self._store
         m.submodules.stage = stage = StagePipeline(self._geometry)
-        m.submodules.loader = loader = Loader(self._geometry, (Memory.TABLE,))
+        m.submodules.loader = loader = Loader(self._geometry, (Memory.TABLE,), extended=True)
         wiring.connect(m, stage.acc, wiring.flipped(self.acc))
         wiring.connect(m, loader.memory, wiring.flipped(self.table_memory))
         wiring.connect(m, store.memory.bursts, wiring.flipped(self.memory.bursts))
