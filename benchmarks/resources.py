@@ -25,6 +25,7 @@ from tvm_ext.hw.rtl import generate_verilog
 from tvm_ext.hw.rtl.common import sram
 from tvm_ext.hw.rtl.compute.accumulators import Accumulators
 from tvm_ext.hw.rtl.compute.gemm import Gemm
+from tvm_ext.hw.rtl.extensions.narrow_gemm import NarrowGemm
 from tvm_ext.hw.rtl.extensions.pipeline import StagePipeline
 
 TOLERANCES = {"luts": 0.15, "flip_flops": 0.15, "dsps": 0.05, "block_rams": 0.05}
@@ -39,6 +40,7 @@ def shaped(batch, block, uop_kib=8, inp_kib=8, wgt_kib=32, acc_kib=32):
 # The (batch, block) in which each part is synthesised.
 SAMPLES = {
     "gemm": [(1, 8), (2, 4), (2, 8), (1, 16)],
+    "narrow_gemm": [(1, 8), (2, 4), (2, 8), (1, 16)],
     "accumulators": [(1, 8)],
     "shared_accumulators": [(1, 8)],
     "output_stage": [(1, 8), (2, 16)],
@@ -65,6 +67,7 @@ def part_verilog(part, geometry):
     else:
         component = {
             "gemm": Gemm,
+            "narrow_gemm": NarrowGemm,
             "accumulators": Accumulators,
             "shared_accumulators": lambda it: Accumulators(it, extended=True),
             "output_stage": StagePipeline,

@@ -188,7 +188,7 @@ def test_a_file_that_is_no_journal_is_left_as_it_is(dense):
         (["--designs", "0"], "designs is 0"),
         (["--fpga", "xc7z021"], "Use one of xc7z020"),
         (["--fpga", "dsps=10", *flags(ONE)], "fits the budget: the nearest, 1x16_i8w8a32_13_13_15_15, needs"),
-        (["--fpga", "ecp5-45f", *flags(FOUR)], "1x8_i8w8a32_13_13_15_15, needs 88 DSPs (there are 72)."),
+        (["--fpga", "ecp5-45f", *flags(FOUR)], "1x8_i8w8a32_13_13_15_15, needs 80 DSPs (there are 72)."),
         (flags(ONE | {"block": 4}), "no design is legal: 1 illegal: "),
         (["--plot", "front.gif"], "End its name in .png"),
         (["--csv", "a", "--journal", "a"], "named for two outputs"),

@@ -11,12 +11,12 @@ from tvm_ext.hw.resources import FPGAS, Fpga, estimate_resources, inventory, sra
 SMALL = Geometry(1, 8, 1 << 14, 1 << 14, 1 << 16, 1 << 16)
 YOSYS = [
     ("xc7", "amaranth", Geometry(), (18_420, 10_641, 176, 126)),
-    ("xc7", "amaranth-plus", Geometry(), (27_838, 16_643, 200, 136)),
+    ("xc7", "amaranth-plus", Geometry(), (35_273, 17_434, 200, 136)),
     ("xc7", "amaranth", Geometry(4, 4, 1 << 11, 1 << 12, 1 << 11, 1 << 14), (14_642, 7_002, 80, 20.5)),
-    ("xc7", "amaranth-plus", Geometry(1, 8, 1 << 11, 1 << 12, 1 << 14, 1 << 14), (16_891, 10_252, 80, 36.5)),
-    ("xcup", "amaranth-plus", Geometry(2, 8, 1 << 15, 1 << 14, 1 << 16, 1 << 17), (28_579, 17_630, 136, 82)),
+    ("xc7", "amaranth-plus", Geometry(1, 8, 1 << 11, 1 << 12, 1 << 14, 1 << 14), (18_597, 10_467, 80, 36.5)),
+    ("xcup", "amaranth-plus", Geometry(2, 8, 1 << 15, 1 << 14, 1 << 16, 1 << 17), (31_006, 17_588, 136, 82)),
     ("ecp5", "amaranth", SMALL, (15_361, 7_997, 88, 100)),
-    ("ecp5", "amaranth-plus", SMALL, (25_068, 13_182, 112, 112)),
+    ("ecp5", "amaranth-plus", SMALL, (25_809, 13_173, 80, 112)),
 ]
 
 

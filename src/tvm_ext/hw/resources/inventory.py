@@ -50,7 +50,7 @@ def logic(geometry: Geometry, extended: bool) -> dict[str, dict[str, int]]:
     if not extended:
         return {"gemm": gemm, "accumulators": {"lanes": lanes}, "control": {"once": 1}}
     return {
-        "gemm": gemm,
+        "narrow_gemm": gemm,
         "shared_accumulators": {"lanes": lanes},
         "output_stage": {"once": 1, "lanes": lanes},
         "extended_control": {"once": 1},

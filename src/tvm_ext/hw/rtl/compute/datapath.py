@@ -10,6 +10,7 @@ from tvm_ext.hw.rtl.common.idioms import any_of, delay_line, moves
 from tvm_ext.hw.rtl.common.sram import Sram
 from tvm_ext.hw.rtl.compute.accumulators import Accumulators
 from tvm_ext.hw.rtl.compute.gemm import Gemm
+from tvm_ext.hw.rtl.extensions.narrow_gemm import NarrowGemm
 from tvm_ext.hw.rtl.extensions.records import acc_reader
 from tvm_ext.hw.rtl.layouts import (
     FILL,
@@ -52,7 +53,7 @@ class Datapath(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.gemm = gemm = Gemm(self._geometry)
+        m.submodules.gemm = gemm = (NarrowGemm if self._extended else Gemm)(self._geometry)
         m.submodules.accumulators = accumulators = Accumulators(self._geometry, extended=self._extended)
         step = self.steps.payload
         self._add_operand(m, Memory.INP, step.src, gemm.inp)

@@ -10,7 +10,7 @@ from tvm_ext.hw.rtl.common.idioms import registered
 from tvm_ext.hw.rtl.layouts import WORD_BITS, WORD_BYTES, words_per_element
 
 _LOW_BITS = 17
-_OFFSET_BIT = 7
+OFFSET_BIT = 7
 # Makes the sum of two products of an int8 and a uint8 an unsigned number of `_LOW_BITS` bits.
 _BIAS = 2 * 128 * 255
 
@@ -40,29 +40,37 @@ class Gemm(wiring.Component):
         m = Module()
         packed = self._pack_weights(m)
         for b, inputs in enumerate(self._rows([registered(m, word, "inp") for word in self.inp])):
-            input_sum = registered(m, _sum(inputs), f"input_sum_{b}")
-            excess = registered(m, (input_sum << _OFFSET_BIT) + _BIAS * self._block // 2, f"excess_{b}")
+            input_sum = registered(m, tree_sum(inputs), f"input_sum_{b}")
+            excess = registered(m, (input_sum << OFFSET_BIT) + _BIAS * self._block // 2, f"excess_{b}")
             for j, channels in packed.items():
                 pairs = _multiply(m, inputs, channels, f"{b}_{j}")
-                low = _sum([pair[:_LOW_BITS] for pair in pairs]) - excess
-                high = _sum([pair[_LOW_BITS:].as_signed() for pair in pairs])
-                for lane, total in enumerate((low, high), start=b * self._block + j):
-                    dot = self.dots[lane]
-                    m.d.comb += dot.eq(registered(m, total[: len(dot)], f"dot_{lane}"))
+                low = tree_sum([pair[:_LOW_BITS] for pair in pairs]) - excess
+                high = tree_sum([pair[_LOW_BITS:].as_signed() for pair in pairs])
+                self._deliver(m, b * self._block + j, (low, high))
         return m
+
+    def _deliver(self, m: Module, first_lane: int, totals: tuple[Value, Value]) -> None:
+        """The last stage."""
+        for lane, total in enumerate(totals, start=first_lane):
+            dot = self.dots[lane]
+            m.d.comb += dot.eq(registered(m, total[: len(dot)], f"dot_{lane}"))
 
     def _pack_weights(self, m: Module) -> dict[int, list[Value]]:
         """One stage. Returns, for each even output channel, its weights packed with the next channel's."""
-        words = []
-        for number, word in enumerate(self.wgt):
-            channels = ((number * WORD_BYTES + byte) // self._block for byte in range(WORD_BYTES))
-            offsets = bytes(0 if channel % 2 else 1 << _OFFSET_BIT for channel in channels)
-            words.append(registered(m, word ^ int.from_bytes(offsets, "little"), "wgt"))
-        rows, gap = self._rows(words), Const(0, _LOW_BITS - 8)
+        rows, gap = self._offset_weights(m), Const(0, _LOW_BITS - 8)
         return {
             j: [Cat(low, gap, high).as_signed() for low, high in zip(rows[j], rows[j + 1], strict=True)]
             for j in range(0, self._block, 2)
         }
+
+    def _offset_weights(self, m: Module) -> list[list[Value]]:
+        """One stage. Returns each output channel's weights; an even channel's bits are those of `w + 128`."""
+        words = []
+        for number, word in enumerate(self.wgt):
+            channels = ((number * WORD_BYTES + byte) // self._block for byte in range(WORD_BYTES))
+            offsets = bytes(0 if channel % 2 else 1 << OFFSET_BIT for channel in channels)
+            words.append(registered(m, word ^ int.from_bytes(offsets, "little"), "wgt"))
+        return self._rows(words)
 
     def _rows(self, words: list[Value]) -> list[list[Value]]:
         lanes = [word.word_select(byte, 8).as_signed() for word in words for byte in range(WORD_BYTES)]
@@ -83,6 +91,6 @@ def _multiply(m: Module, inputs: list[Value], packed: list[Value], name: str) ->
     return [registered(m, pair[: 2 * _LOW_BITS], f"pair_{name}_{k}") for k, pair in enumerate(pairs)]
 
 
-def _sum(terms: list[Value]) -> Value:
+def tree_sum(terms: list[Value]) -> Value:
     half = len(terms) // 2
-    return _sum(terms[:half]) + _sum(terms[half:]) if half else terms[0]
+    return tree_sum(terms[:half]) + tree_sum(terms[half:]) if half else terms[0]
