@@ -17,7 +17,7 @@ demo: setup
 	$(BIN)/tvm-ext demo
 
 test: setup
-	$(BIN)/python -m pytest -n auto $(PYTEST_FLAGS)
+	$(BIN)/python -m pytest -n auto --dist worksteal $(PYTEST_FLAGS)
 
 lint: setup
 	$(BIN)/ruff check .
