@@ -7,7 +7,7 @@ import pytest
 
 import tvm_ext
 from tests.oracle import assert_matches, on_llvm, random_arguments
-from tests.schedule.recognise.operators import FAMILIES, HARDWARE, Draw
+from tests.schedule.recognise.operators import FAMILIES, HARDWARE, Draw, pooling
 from tvm_ext.runtime.program.verify import check_program
 from tvm_ext.schedule.standalone import scheduler_of
 
@@ -35,3 +35,7 @@ def check_case(family, seed):
 @pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.__name__)
 def test_matches_llvm(family, seed):
     check_case(family, seed)
+
+
+def test_a_pool_of_unsigned_bytes_fits_as_estimated():
+    check_case(pooling, 1102)

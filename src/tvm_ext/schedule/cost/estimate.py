@@ -15,7 +15,7 @@ from tvm_ext.schedule.cost.elementwise import Price, price
 from tvm_ext.schedule.cost.overlap import overlap
 from tvm_ext.schedule.cost.reductions import SPARE_ENTRIES, ReductionCost
 from tvm_ext.schedule.cost.tile_counts import PerTiling, TileCounts
-from tvm_ext.schedule.tiling.blocks import Blocked, sums_bytes
+from tvm_ext.schedule.tiling.blocks import Blocked, sums_bytes, widened
 from tvm_ext.schedule.tiling.choices import Tiling
 
 
@@ -42,8 +42,8 @@ class Prices(NamedTuple):
         operation = blocked.operation
         tail = price(operation.tail, blocked, stored=True)
         initials = [price(value, blocked) for value, _ in operation.stages[:-1]]
-        widened = (None if sums_bytes(term) else term.scalar for term in operation.terms)
-        scalars = [Price() if scalar is None else price(scalar, blocked) for scalar in widened]
+        held = (None if sums_bytes(term) else term.scalar for term in operation.terms)
+        scalars = [Price() if scalar is None else price(widened(scalar), blocked) for scalar in held]
         return Prices(tail, initials, scalars)
 
 

@@ -23,7 +23,7 @@ from tvm_ext.ir import values as vx
 from tvm_ext.schedule.loops.axes import Stretch, Tiled, stretch
 from tvm_ext.schedule.loops.offset_sums import Products, offset_sums
 from tvm_ext.schedule.loops.output_tile import OutputTile, on_chip
-from tvm_ext.schedule.tiling.blocks import shares_data, sums_bytes
+from tvm_ext.schedule.tiling.blocks import shares_data, sums_bytes, widened
 from tvm_ext.schedule.tiling.choices import ROW_DIMENSIONS
 from tvm_ext.schedule.tiling.packing import KERNEL_LANES, WEIGHT_ORDER
 
@@ -82,7 +82,7 @@ class ReductionLoops:
         if tile.buffer.memory == Memory.INP:
             loaded, value = source, vx.replace_reads(scalar, lambda _: read)
         else:
-            loaded, value = vx.replace_reads(scalar, lambda _: source), read
+            loaded, value = vx.replace_reads(widened(scalar), lambda _: source), read
         yield from nest(loops, Assign("load_data", tile, loaded, ix.all_of([needed, in_image])))
         yield from self._step(
             value
@@ -149,7 +149,7 @@ class ReductionLoops:
         order = outputs.blocked.data_order(term)
         loops = [self._image[name].var if name in self._image else axes[name].inner for name in order]
         loops += [outputs.lanes["batch_lane"], outputs.lanes[lane]]
-        dtype = INT8 if memory == Memory.INP or term.scalar is None else term.scalar.dtype
+        dtype = INT8 if memory == Memory.INP or term.scalar is None else widened(term.scalar).dtype
         tile = on_chip("data_tile", memory, dtype, [*self._held_tiles(), *loops])
         point = outputs.point | {name: axis.position for name, axis in self._image.items()}
         point["lane"] = outputs.point[lane]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tvm_ext.hw import TABLE_SLOTS, Hardware, Memory
-from tvm_ext.ir import INT8, Operation, Operator, Read, TailOperand, Term
+from tvm_ext.ir import INT8, INT32, Operation, Operator, Read, TailOperand, Term, Value
 from tvm_ext.ir import values as vx
 from tvm_ext.numerics import Window
 
@@ -134,6 +134,11 @@ def skipping_taps(term: Term) -> list[str]:
     """The kernel's dimensions along which some outputs skip taps, because those fall on padding."""
     windows = {"kernel_row": term.rows, "kernel_column": term.columns}
     return [name for name, window in windows.items() if term.padding is None and window.is_padded]
+
+
+def widened(scalar: Value) -> Value:
+    """What a pool holds in ACC. A narrow type would be wrapped again for each tap, in a tile of its own."""
+    return vx.cast(scalar, INT32) if scalar.dtype.bits < INT32.bits else scalar
 
 
 def sums_bytes(term: Term) -> bool:
