@@ -41,8 +41,10 @@ class Processes:
                         pipe, pid = self._start(call)
                         running[pipe] = position, pid
                 for ready in cast(list[Connection], wait(list(running))):
-                    position, pid = running.pop(ready)
-                    yield position, self._collect(ready, pid)
+                    with _putting_off_ctrl_c():  # Or this worker would be neither listed nor ended.
+                        position, pid = running.pop(ready)
+                        result = self._collect(ready, pid)
+                    yield position, result
         finally:
             for pipe, (_, pid) in running.items():
                 _end(pipe, pid)
