@@ -12,5 +12,9 @@ def collector_paused() -> Iterator[None]:
     try:
         yield
     finally:
+        if was_enabled and not gc.get_freeze_count():
+            # This ages all that was made meanwhile, which the next collection would otherwise walk.
+            gc.freeze()
+            gc.unfreeze()
         if was_enabled:
             gc.enable()

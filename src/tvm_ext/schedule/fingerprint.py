@@ -45,6 +45,10 @@ class _Speller:
 
     def spell(self, node: object) -> str:
         match node:
+            case int() | str() | None | vx.IntType():
+                return str(node)
+            case tuple():
+                return self._form("", *node)
             case ix.Var(_, extent):
                 return self._form("var", self._number(node), extent)
             case vx.Buffer(_, shape, dtype, memory, bounds):
@@ -73,10 +77,6 @@ class _Speller:
                 return self._unordered("all", parts)
             case ix.AnyOf(parts):
                 return self._unordered("any", parts)
-            case vx.IntType() | int() | str() | None:
-                return str(node)
-            case tuple():
-                return self._form("", *node)
         raise AssertionError(f"no spelling for {node!r}")
 
     def _number(self, named: object) -> int:

@@ -39,7 +39,7 @@ def find_hazards(ops: Sequence[Placed], tensors: Sequence[ProgramTensor], geomet
             records = latest[space]
             for (other, other_writes), record in records.items():
                 if other != module and (writes or other_writes):
-                    earlier = int(record[entries].max())
+                    earlier = int(np.maximum.reduce(record[entries]))
                     if earlier > needs[other, module].get(index, -1):
                         needs[other, module][index] = earlier
             if (module, writes) not in records:

@@ -115,14 +115,15 @@ class Index:
         return weighted_sum([(self, 1), (other, 1)])
 
     def __sub__(self, other: IndexLike) -> "Index":
-        return weighted_sum([(self, 1), (other, -1)])
+        is_zero = isinstance(other, Index) and not (other.constant or other.terms)
+        return self if is_zero else weighted_sum([(self, 1), (other, -1)])
 
     def __neg__(self) -> "Index":
         return self * -1
 
     def __mul__(self, other: IndexLike) -> "Index":
         if isinstance(other, int):
-            return weighted_sum([(self, other)])
+            return self if other == 1 else weighted_sum([(self, other)])
         if not other.terms:
             return self * other.constant
         return Index(0, {IndexProduct(self, other): 1}) if self.terms else other * self.constant

@@ -20,6 +20,7 @@ from tvm_ext.numerics.requantising.shift_add import LONGEST_CHAIN, chain_miss, n
 _FAST_SCALAR_TOLERANCE = 4
 _DEAD_SPAN = 0.25
 _MOST_DIGITS = 3
+_CHANNELS_SAMPLED = 16
 _LEAST_FRACTION_BITS = 3
 _MULTIPLIER_BITS = 9
 _SCALAR_HEADROOM = 64
@@ -118,7 +119,9 @@ def _single_digit(goal: Goal, fast: bool) -> Scheme | None:
 
 def _least_rounding_error(goal: Goal, shift: Array) -> float:
     """No way to round weights that are not shared errs by less. This is far quicker than trying one."""
-    folded = (_fold(term, shift) for term in goal.terms if not term.is_scalar)
+    some, shift = slice(_CHANNELS_SAMPLED), shift[:_CHANNELS_SAMPLED]
+    terms = (replace(it, weights=it.weights[some], factor=it.factor[some]) for it in goal.terms)
+    folded = (_fold(term, shift) for term in terms if not term.is_scalar)
     missed = sum(per_channel(np.abs(it - np.rint(it)).sum(axis=(1, 2, 3))) for it in folded)
     return float(np.max(missed * 0.5**shift)) * INT8_MAX
 

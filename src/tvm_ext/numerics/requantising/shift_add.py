@@ -69,5 +69,8 @@ def _reachable(length: int) -> tuple[Array, Array]:
     if length == 0:
         return np.array([0.0, 1.0]), np.zeros((0, 2), np.int64)
     shifts = np.indices((_SHIFTS,) * length).reshape(length, -1)
-    mantissas, first = np.unique(np.log2(run_chain(shifts)[0]) % 1, return_index=True)
+    older = newer = np.ones(())
+    for kept in np.ix_(*[0.5 ** np.arange(_SHIFTS)] * length):  # Chains that start alike share that work.
+        older, newer = newer, older * kept + newer
+    mantissas, first = np.unique(np.log2(newer.ravel()) % 1, return_index=True)
     return np.append(mantissas, mantissas[0] + 1), shifts[:, np.append(first, first[0])]
