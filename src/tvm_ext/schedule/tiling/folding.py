@@ -80,6 +80,14 @@ def _empty_blocks(term: Term, folds: Folds, block: int) -> tuple[int, int]:
     return (rows, 0) if rows > columns else (0, columns)
 
 
+def _merge_phase(array: Arrangement, name: str, is_outermost: bool) -> None:
+    order = [it for it in array.sizes if it != "phase"]
+    place = order.index(name)
+    order.insert(place + (not is_outermost), "phase")
+    array.order(order)
+    array.merge(order[place : place + 2], name)
+
+
 def _fold_term(term: Term, folds: Folds, block: int) -> Term:
     assert term.weights is not None
     empty = _empty_blocks(term, folds, block)
@@ -90,13 +98,11 @@ def _fold_term(term: Term, folds: Folds, block: int) -> Term:
         reach = start + (size - 1) * step + (fold - 1) * window.dilation + 1
         data.pad(axis, reach, before=max(-window.offset, 0), value=term.padding or 0)
         data.sample(axis, {axis: (size, step), "phase": (fold, window.dilation)}, start)
-        order = -1 if empty[axis == "column"] else 1
-        data.merge(["channel", "phase"][::order], "channel")
+        is_outermost = bool(empty[axis == "column"])
+        _merge_phase(data, "channel", is_outermost)
         weights.rebias()
         weights.split(f"kernel_{axis}", f"kernel_{axis}", "phase", fold)
-        weights.merge(["input", "phase"][::order], "input")
-        data.order(IMAGE)
-        weights.order(KERNEL)
+        _merge_phase(weights, "input", is_outermost)
     rows, columns = _folded(term.rows, folds[0]), _folded(term.columns, folds[1])
     term = replace(term, data=data.source, weights=weights.source, rows=rows, columns=columns)
     return replace(term, padding=None, empty_blocks=empty)
