@@ -66,7 +66,7 @@ class Allocator:
     def _rotate(self, arenas: list[_SlotRing], memory: Memory, lives: Lives) -> Iterator[tuple[Tile, int]]:
         """Put each tile in the slot of its arena that has been free the longest."""
         freed_at = self._freed_at[memory]
-        total = sum(arena.slots * arena.slot_size for arena in arenas)
+        total = _entries(arenas)
         base = min((0, len(freed_at) - total), key=lambda start: freed_at[start : start + total].max())
         for arena in arenas:
             size = arena.slot_size
@@ -143,15 +143,19 @@ def _arenas(tiles: list[Tile], moved: set[Tile], lives: Lives) -> list[_SlotRing
     return list(arenas.values())
 
 
+def _entries(arenas: list[_SlotRing]) -> int:
+    return sum(arena.slots * arena.slot_size for arena in arenas)
+
+
 def _is_crowded(arenas: list[_SlotRing], capacity: int) -> bool:
     """Whether stored tiles have no second slot. They can then take turns with temporaries of their size."""
-    spare = capacity - sum(arena.slots * arena.slot_size for arena in arenas)
+    spare = capacity - _entries(arenas)
     return all(arena.slot_size > spare for arena in arenas if arena.overlaps)
 
 
 def _deepen(arenas: list[_SlotRing], capacity: int, depth: int) -> bool:
     """Share out the spare SRAM as further slots, a round at a time. False if even the fewest do not fit."""
-    spare = capacity - sum(arena.slots * arena.slot_size for arena in arenas)
+    spare = capacity - _entries(arenas)
     wishes = [
         (arena, arena.slot_size, min(len(arena.tiles), arena.slots * depth) - arena.slots)
         for arena in arenas

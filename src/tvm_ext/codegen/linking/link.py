@@ -10,7 +10,7 @@ from tvm_ext.codegen.linking.allocate import Allocator
 from tvm_ext.codegen.linking.assemble import assemble
 from tvm_ext.codegen.linking.clearing import clear_by_stores
 from tvm_ext.codegen.linking.hazards import find_hazards
-from tvm_ext.codegen.linking.placed import Placed
+from tvm_ext.codegen.linking.placed import Placed, busy_cycles
 from tvm_ext.codegen.linking.prefetch import depth_for_prefetch, prefetch_weights
 from tvm_ext.codegen.linking.tokens import place_tokens
 from tvm_ext.codegen.ops import Lowered, Op, Transfer, operand_places
@@ -112,7 +112,7 @@ def _link_launch(parts: list[_LaunchPart], tensors: list[ProgramTensor], hw: Har
     if Extension.CLEARING_STORE in hw.extensions:
         placed = clear_by_stores(placed, hw.geometry)
     hazards = find_hazards(placed, tensors, hw.geometry)
-    modules, cycles = [one.module for one in placed], [one.cycles(hw) for one in placed]
+    modules, cycles = [one.module for one in placed], [busy_cycles(one.op, hw) for one in placed]
     return assemble(placed, place_tokens(hazards, modules, hw.core.token_limit, cycles), hw)
 
 

@@ -21,15 +21,16 @@ class Placed(NamedTuple):
             return Module.COMPUTE
         return Module.STORE if self.op.memory == Memory.OUT else module_of(Opcode.LOAD, self.op.memory)
 
-    def cycles(self, hw: Hardware) -> float:
-        """Roughly how long it occupies its module."""
-        op, costs = self.op, hw.core.costs.averaged
-        if isinstance(op, Transfer):
-            size_bytes = op.shape.sram_size * hw.geometry.element_bytes(op.memory)
-            row, byte = (
-                (costs.store_row, costs.store_byte)
-                if op.memory == Memory.OUT
-                else (costs.load_row, costs.load_byte)
-            )
-            return costs.instruction + costs.load_start + op.shape.rows * row + size_bytes * byte
-        return costs.instruction + op.pattern.steps * op.step_cycles(costs)
+
+def busy_cycles(op: Op, hw: Hardware) -> float:
+    """Roughly how long it occupies its module."""
+    costs = hw.core.costs.averaged
+    if isinstance(op, Transfer):
+        size_bytes = op.shape.sram_size * hw.geometry.element_bytes(op.memory)
+        row, byte = (
+            (costs.store_row, costs.store_byte)
+            if op.memory == Memory.OUT
+            else (costs.load_row, costs.load_byte)
+        )
+        return costs.instruction + costs.load_start + op.shape.rows * row + size_bytes * byte
+    return costs.instruction + op.pattern.steps * op.step_cycles(costs)

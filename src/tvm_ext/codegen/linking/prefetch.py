@@ -12,7 +12,7 @@ import numpy as np
 
 from tvm_ext.codegen.emit.dma import spans
 from tvm_ext.codegen.linking.hazards import Needs
-from tvm_ext.codegen.linking.placed import Placed
+from tvm_ext.codegen.linking.placed import Placed, busy_cycles
 from tvm_ext.codegen.ops import WGT, Compute, Op, Rectangle, Transfer
 from tvm_ext.hw import Hardware, Memory, Module
 
@@ -23,10 +23,8 @@ _PAUSES_KEPT, _DEEP = 64, 8
 
 def depth_for_prefetch(ops: Sequence[Op], hw: Hardware) -> int:
     """Deep buffers for a function that waits for its weights, so that more can load ahead; else 0."""
-    loading = sum(
-        Placed(op, "", ()).cycles(hw) for op in ops if isinstance(op, Transfer) and op.memory == Memory.WGT
-    )
-    computing = sum(Placed(op, "", ()).cycles(hw) for op in ops if isinstance(op, Compute))
+    loading = sum(busy_cycles(op, hw) for op in ops if isinstance(op, Transfer) and op.memory == Memory.WGT)
+    computing = sum(busy_cycles(op, hw) for op in ops if isinstance(op, Compute))
     return _DEEP * (loading > computing)
 
 
@@ -77,7 +75,7 @@ class _Timeline:
                 start, latest = self._ends[awaited], awaited
         if module == Module.LOAD and start - free > _LEAST_ENTRIES * self._entry_cycles:
             self._pauses.append(_Pause(self.ops[index][0], index, latest, free, start))
-        self._busy_until[module] = end = start + sum(it.cycles(self._hw) for it in own)
+        self._busy_until[module] = end = start + sum(busy_cycles(it.op, self._hw) for it in own)
         self._ends.append(end)
         if entries is not None:
             self._last_use[entries], self._free_from[entries] = index, end
@@ -86,7 +84,7 @@ class _Timeline:
         """Yields the pieces that stay."""
         last_use, free_from = (it[_weight_entries(load)] for it in (self._last_use, self._free_from))
         stays, least = np.ones(len(last_use), bool), min(_LEAST_ENTRIES, len(last_use))
-        overhead = _piece(load, 0, 0).cycles(self._hw)
+        overhead = busy_cycles(_piece(load, 0, 0).op, self._hw)
         earliest, shortest = int(last_use.min()), overhead + least * self._entry_cycles
         for pause in self._pauses if earliest < first else ():
             if pause.index <= earliest or pause.awaited >= first or pause.end - pause.start < shortest:
@@ -97,7 +95,7 @@ class _Timeline:
             start, count = spans(ready, int((pause.end - pause.start - overhead) / self._entry_cycles))[0]
             if count >= least:
                 pause.pieces.append(_piece(load, start, count))
-                pause.start += pause.pieces[-1].cycles(self._hw)
+                pause.start += busy_cycles(pause.pieces[-1].op, self._hw)
                 stays[start : start + count] = False
             if not stays.any():
                 return
