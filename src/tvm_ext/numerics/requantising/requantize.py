@@ -7,7 +7,6 @@ where the core has it, and by a chain of shifts and adds where it has not.
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import product
 
 import numpy as np
 
@@ -132,11 +131,16 @@ def _repeated(goal: Goal) -> Iterator[Scheme]:
         shift = _digit_shift(goal.terms) + extra_bits
         if 0 <= shift.min() <= shift.max() <= LONGEST_SHIFT:
             # The nearest weights may err in opposite directions, which is worse.
-            drafts = {rounding: Draft(goal) for rounding in (np.rint, np.floor, np.ceil)}
-            for (rounding, draft), (index, term) in product(drafts.items(), enumerate(goal.terms)):
-                accumulate_exactly(draft, index, rounding(_fold(term, shift)))
+            drafts = (_rounded(goal, shift, it) for it in (np.rint, np.floor, np.ceil))
             name = "repeated steps" if extra_bits else "1 digit"
-            yield min((it.finish(name, shift) for it in drafts.values()), key=lambda it: it.error)
+            yield min((it.finish(name, shift) for it in drafts), key=lambda it: it.error)
+
+
+def _rounded(goal: Goal, shift: Array, rounding: np.ufunc) -> Draft:
+    draft = Draft(goal)
+    for index, term in enumerate(goal.terms):
+        accumulate_exactly(draft, index, rounding(_fold(term, shift)))
+    return draft
 
 
 def _top_shifts(goal: Goal, shift: Array, bias_reach: float) -> Iterator[Array]:
