@@ -182,3 +182,11 @@ STEPS = {
     Graph.attention: 0.5,
     Graph.rare_operator: 0.3,
 }
+
+
+def graph_within_the_list(seed):
+    """One that needs no onnxruntime to run."""
+    graph = Graph(seed)
+    while "rare_operator" in graph.steps:
+        graph = Graph(graph.rng.getrandbits(32))
+    return graph

@@ -8,7 +8,7 @@ import pytest
 
 import tvm_ext
 from tests.model.networks import FORMS
-from tests.model.random_networks import Graph
+from tests.model.random_networks import graph_within_the_list
 from tests.model.test_random_networks import CORES
 from tests.runtime.export.host_cases import NAMES, cases, on_the_host, through_views
 from tvm_ext.hw import Design
@@ -59,9 +59,7 @@ def test_an_index_outside_its_table_is_an_error(build):
 
 @pytest.mark.parametrize("seed", range(CASES))
 def test_a_random_graph_gives_the_python_runtimes_answers(build, seed):
-    graph = Graph(seed + 10_000)
-    while "rare_operator" in graph.steps:
-        graph = Graph(graph.rng.getrandbits(32))
+    graph = graph_within_the_list(seed + 10_000)
     samples = [graph.net.sample() for _ in range(8)]
     hw = graph.rng.choice([it for it in CORES if it.core.design is not Design.SIM])
     if seed % 2:

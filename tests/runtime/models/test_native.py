@@ -10,7 +10,7 @@ import pytest
 
 import tvm_ext
 from tests.model.networks import FORMS
-from tests.model.random_networks import Graph
+from tests.model.random_networks import graph_within_the_list
 from tests.runtime.export.host_cases import NAMES, cases, on_the_host, through_views
 from tvm_ext.runtime.calling.call import Shortcut
 from tvm_ext.runtime.models import Model
@@ -102,9 +102,7 @@ def test_numpy_takes_its_bands_between_native_work(monkeypatch):
 
 @pytest.mark.parametrize("seed", range(CASES))
 def test_a_random_graph_gives_the_same_bytes_in_every_call(seed, monkeypatch):
-    graph = Graph(seed + 20_000)
-    while "rare_operator" in graph.steps:
-        graph = Graph(graph.rng.getrandbits(32))
+    graph = graph_within_the_list(seed + 20_000)
     samples = [graph.net.sample() for _ in range(8)]
     if seed % 2:
         parts = tvm_ext.compile(graph.net.returning(*graph.outputs), calibration=samples).parts
