@@ -29,6 +29,7 @@ from tvm_ext.ir.network import (
     Meaning,
     Network,
     Node,
+    Recipe,
     SettingValue,
     Tensor,
 )
@@ -75,6 +76,7 @@ __all__ = [
     "PiecesOutline",
     "ProductOutline",
     "Read",
+    "Recipe",
     "Refusal",
     "Roles",
     "SettingValue",

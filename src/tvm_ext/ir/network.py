@@ -16,7 +16,7 @@ from tvm_ext.hw import Hardware
 from tvm_ext.ir.loops.statements import Function
 from tvm_ext.ir.operations.operation import Operation
 from tvm_ext.ndarrays import Array, Shape
-from tvm_ext.numerics import ByteFunction, Goal
+from tvm_ext.numerics import ByteFunction, Goal, Scheme
 from tvm_ext.runtime import Spread
 
 SettingValue = int | float | str | Shape | None
@@ -80,6 +80,13 @@ class Meaning(NamedTuple):
     """What each of its terms reads."""
 
 
+class Recipe(NamedTuple):
+    goal: Goal
+    """Only its products and borders count here: the numbers are in the scheme."""
+    sources: tuple[Tensor, ...]
+    scheme: Scheme
+
+
 @dataclass(frozen=True, eq=False)
 class Layer:
     """An integer operation for the device. Its parameters are `inputs`, and then the one output."""
@@ -99,8 +106,8 @@ class Layer:
     """Other runs of layers that give the same output: by another scheme, or not fused."""
     function: ByteFunction | None = field(default=None, repr=False)
     """What it stands for exactly, if it is a function of its first input alone."""
-    has_chain: bool = False
-    """Whether it scales by shifting and adding, so that the order of its channels matters to its speed."""
+    recipe: Recipe | None = field(default=None, repr=False)
+    """What its operation was written from, if that is one scheme."""
 
     @property
     def output(self) -> Tensor:

@@ -15,6 +15,7 @@ from tvm_ext.ir import Call, Network, Operation, Tensor
 from tvm_ext.model.checking.accuracy import check_accuracy
 from tvm_ext.model.checking.verify import Verification, verify
 from tvm_ext.model.collection import collector_paused
+from tvm_ext.model.filling import fill_lanes
 from tvm_ext.model.frontends import ImportedModel, import_model
 from tvm_ext.model.fusing import fuse_layers
 from tvm_ext.model.host.beyond_list import find_beyond_list
@@ -148,7 +149,8 @@ class Compilation:
 
     def _layers(self, extra: Sequence[Tensor]) -> Network:
         network = sort_channels(self._rewrite.finish(extra), self._rewrite.finish(), self._numerics)
-        return fuse_layers(fuse_integer_calls(network, self._declined), self._numerics, self._rewrite.rounded)
+        network = fuse_integer_calls(network, self._declined)
+        return fill_lanes(fuse_layers(network, self._numerics, self._rewrite.rounded), self._numerics)
 
     def _schedule(self, extra: Sequence[Tensor] = ()) -> ScheduledNetwork:
         """Untuned, and also returning the `extra` tensors."""

@@ -28,7 +28,9 @@ def sort_channels(network: Network, shipped: Network, numerics: Numerics) -> Net
         is_touched = not orders.keys().isdisjoint((*node.inputs, *node.outputs))
         if is_touched and node not in layers:
             node = replace(node, inputs=tuple(unsorted.get(it, it) for it in node.inputs))
-            node = replace(node, meaning=None, alternatives=()) if isinstance(node, Layer) else node
+            node = (
+                replace(node, meaning=None, recipe=None, alternatives=()) if isinstance(node, Layer) else node
+            )
         elif is_touched and isinstance(node, Layer) and node.meaning:
             meaning = _sorted_meaning(node.meaning, orders, orders.get(node.output))
             node = numerics.fastest(numerics.restate(node, meaning), network.is_on_device)
@@ -91,7 +93,7 @@ def _order(layers: Sequence[Node], block: int) -> Array | None:
 def _takers(layers: Sequence[Node]) -> Iterator[Array]:
     """For each step that a block might skip, which channels need it."""
     for layer in layers:
-        if isinstance(layer, Layer) and layer.meaning and layer.has_chain:
+        if isinstance(layer, Layer) and layer.meaning and layer.recipe and layer.recipe.scheme.has_chain:
             lengths = chain_lengths(layer.meaning.goal)
             yield from (lengths > length for length in range(1, lengths.max()))
 

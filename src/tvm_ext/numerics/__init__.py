@@ -17,9 +17,18 @@ from tvm_ext.numerics.products import (
 )
 from tvm_ext.numerics.requantising.gating import scale_product
 from tvm_ext.numerics.requantising.goal import INT8_MAX, INT8_MIN, TOLERANCE, Goal, Summand, per_channel
+from tvm_ext.numerics.requantising.repacking import Packing, repack, repack_columns
 from tvm_ext.numerics.requantising.requantize import chain_lengths, propose, propose_sums, round_keeping_sums
 from tvm_ext.numerics.requantising.residuals import propose_with_residual
-from tvm_ext.numerics.requantising.scheme import LONGEST_SHIFT, Accumulate, Apply, Scheme, Start
+from tvm_ext.numerics.requantising.scheme import (
+    LONGEST_SHIFT,
+    Accumulate,
+    Apply,
+    Chain,
+    Scheme,
+    SchemeStep,
+    Start,
+)
 from tvm_ext.numerics.requantising.shift_add import reachable_below
 from tvm_ext.numerics.windows import Window, Windows, spreading
 from tvm_ext.numerics.zero_points import data_term, weight_term
@@ -35,14 +44,17 @@ __all__ = [
     "Apply",
     "Borders",
     "ByteFunction",
+    "Chain",
     "Convolution",
     "Dense",
     "Elementwise",
     "Goal",
     "Grid",
+    "Packing",
     "Pieces",
     "Product",
     "Scheme",
+    "SchemeStep",
     "Start",
     "Summand",
     "Window",
@@ -60,6 +72,8 @@ __all__ = [
     "propose_with_residual",
     "quantize",
     "reachable_below",
+    "repack",
+    "repack_columns",
     "resizing",
     "round_keeping_sums",
     "scale_product",

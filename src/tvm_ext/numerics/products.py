@@ -65,6 +65,14 @@ class Borders:
             return cls(period=len(taps))
         return cls(run_starts, period, int(np.diff([*run_starts, len(taps)]).argmax()))
 
+    @property
+    def count(self) -> int:
+        return len(self.run_starts) * self.period
+
+    def classes(self, positions: Array) -> Array:
+        runs = np.searchsorted(self.run_starts, positions, side="right") - 1
+        return np.asarray(runs * self.period + positions % self.period)
+
     def taps(self, window: Window) -> Array:
         """`Window.reads_picture` for each class."""
         members = np.add.outer(self.run_starts, np.arange(self.period)).ravel()

@@ -18,6 +18,7 @@ from tvm_ext.ir import (
     Outline,
     PiecesOutline,
     ProductOutline,
+    Recipe,
     Tensor,
     outline,
     outline_pieces,
@@ -65,7 +66,7 @@ class Numerics:
 
     def bias_reach(self, goal: Goal, shape: Shape) -> float:
         """The largest bias that the GEMM can add, or infinity where that would gain nothing."""
-        classes = math.prod(len(it.run_starts) * it.period for it in goal.borders)
+        classes = math.prod(it.count for it in goal.borders)
         pays = gemm_bias_pays(shape[0], math.prod(shape[2:]), classes, self.hw)
         return Spread(self.hw.geometry.block).reach if pays else math.inf
 
@@ -77,9 +78,8 @@ class Numerics:
         except Declined as reason:
             raise CompileError(str(reason)) from None
         inputs = tuple(meaning.sources[it] if isinstance(it, int) else Tensor.of(it) for it in arguments)
-        return Layer(
-            operator, inputs, (output,), operation, scheme.name, products, meaning, has_chain=scheme.has_chain
-        )
+        recipe = Recipe(meaning.goal, meaning.sources, scheme)
+        return Layer(operator, inputs, (output,), operation, scheme.name, products, meaning, recipe=recipe)
 
     def restate(self, layer: Layer, meaning: Meaning) -> list[Layer]:
         """A layer with another meaning, by each scheme."""
