@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from tvm_ext.bridge import PrimFunc, read_function, structural_hash
 from tvm_ext.ir import Assign, ForLoop, Function, Operation, Refusal
@@ -42,8 +42,12 @@ class _Speller:
 
     def __init__(self) -> None:
         self._numbers: dict[object, int] = {}
+        self._spell_once = cache(self._spell)
 
     def spell(self, node: object) -> str:
+        return (self._spell_once if isinstance(node, ix.Index | vx.Buffer) else self._spell)(node)
+
+    def _spell(self, node: object) -> str:
         match node:
             case int() | str() | None | vx.IntType():
                 return str(node)

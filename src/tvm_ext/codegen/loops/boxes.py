@@ -7,6 +7,7 @@ loops and transposed convolutions.
 
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -53,18 +54,24 @@ def cut_into_boxes(whole: Box) -> list[Box]:
 def _replace(box: Box, binding: dict[Var, Index]) -> Box:
     variables: dict[Var, None] = {}
     for var in box.variables:
-        parts = binding[var].walk() if var in binding else [Index.of(var)]
-        variables |= {atom: None for part in parts for atom in part.terms if isinstance(atom, Var)}
+        if var in binding:
+            variables |= {
+                it: None for part in binding[var].walk() for it in part.terms if isinstance(it, Var)
+            }
+        elif var.extent > 1:
+            variables[var] = None
     return Box(tuple(variables), box.assign.substitute(binding))
 
 
 def _merge_split_loops(box: Box) -> Box:
     """Undo splits whose halves are both inside the nest, as a predicate may then be one clean cut."""
-    indices = [part for index in box.assign.indices() for part in index.walk()]
-    for outer, inner in itertools.permutations(box.variables, 2):
-        if any(outer in index.terms for index in indices) and all(
-            index.terms.get(outer, 0) == index.terms.get(inner, 0) * inner.extent for index in indices
-        ):
+    weights: dict[ix.Atom, dict[int, int]] = defaultdict(dict)
+    for number, part in enumerate(part for index in box.assign.indices() for part in index.walk()):
+        for atom, weight in part.terms.items():
+            weights[atom][number] = weight
+    for outer, inner in itertools.permutations(filter(weights.__contains__, box.variables), 2):
+        coarse, fine = weights[outer], weights[inner]
+        if coarse.keys() == fine.keys() and all(it == fine[n] * inner.extent for n, it in coarse.items()):
             merged = Index.of(Var(outer.name, outer.extent * inner.extent))
             binding = {outer: merged // inner.extent, inner: merged % inner.extent}
             return _merge_split_loops(_replace(box, binding))

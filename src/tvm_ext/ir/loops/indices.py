@@ -112,11 +112,16 @@ class Index:
         return Index, (self.constant, self.terms)
 
     def __add__(self, other: IndexLike) -> "Index":
-        return weighted_sum([(self, 1), (other, 1)])
+        return self._plus(other, 1)
 
     def __sub__(self, other: IndexLike) -> "Index":
-        is_zero = isinstance(other, Index) and not (other.constant or other.terms)
-        return self if is_zero else weighted_sum([(self, 1), (other, -1)])
+        return self._plus(other, -1)
+
+    def _plus(self, other: IndexLike, scale: int) -> "Index":
+        if isinstance(other, Index) and other.terms:
+            return weighted_sum([(self, 1), (other, scale)])
+        constant = scale * (other.constant if isinstance(other, Index) else other)
+        return Index(self.constant + constant, self.terms) if constant else self
 
     def __neg__(self) -> "Index":
         return self * -1
@@ -131,6 +136,8 @@ class Index:
     def __floordiv__(self, divisor: int) -> "Index":
         if divisor < 0:
             return -self // -divisor
+        if self.low // divisor == self.high // divisor:
+            return Index(self.low // divisor)
         whole = {atom: weight // divisor for atom, weight in self.terms.items() if weight % divisor == 0}
         rest = {atom: weight for atom, weight in self.terms.items() if weight % divisor}
         return Index(self.constant // divisor, whole) + _quotient(
@@ -155,19 +162,19 @@ class Index:
             self._variables = frozenset(var for atom in self.terms for var in variables_of(atom))
         return self._variables
 
-    def walk(self) -> Iterator["Index"]:
+    def walk(self) -> list["Index"]:
         """Every index inside this one, innermost first, and then itself."""
+        found = []
         for atom in self.terms:
-            for operand in () if type(atom) is Var else operands(atom):
-                yield from operand.walk()
-        yield self
+            if type(atom) is not Var:
+                found += [part for operand in operands(atom) for part in operand.walk()]
+        return [*found, self]
 
     def substitute(self, binding: Binding) -> "Index":
         if not self.terms or self.variables().isdisjoint(binding):
             return self
-        return weighted_sum(
-            ((_substitute(atom, binding), weight) for atom, weight in self.terms.items()), self.constant
-        )
+        parts = [(_substitute(atom, binding), weight) for atom, weight in self.terms.items()]
+        return weighted_sum(parts, self.constant)
 
     def evaluate(self, values: Mapping[Var, Numbers]) -> Numbers | int:
         """At one point, or at many if the values are arrays."""
@@ -175,6 +182,9 @@ class Index:
         for atom, weight in self.terms.items():
             total = total + weight * (values[atom] if type(atom) is Var else _evaluate(atom, values))
         return total
+
+
+_ZERO = Index()
 
 
 def weighted_sum(parts: Iterable[tuple[IndexLike | Atom, int]], constant: int = 0) -> Index:
@@ -250,6 +260,8 @@ def negate(condition: Condition) -> Condition:
 def substitute_condition(condition: Condition, binding: Binding) -> Condition:
     if isinstance(condition, NonNegative):
         return at_least(condition.index.substitute(binding))
+    if not condition.parts:
+        return condition
     join = all_of if isinstance(condition, AllOf) else any_of
     return join(substitute_condition(part, binding) for part in condition.parts)
 
@@ -295,6 +307,8 @@ def maximum(left: Index, right: Index) -> Index:
 
 def part_without(index: Index, variables: Set[Var]) -> Index:
     """The terms that depend on none of `variables`."""
+    if index.variables() <= variables:
+        return _ZERO
     return Index(
         0, {atom: weight for atom, weight in index.terms.items() if variables.isdisjoint(variables_of(atom))}
     )

@@ -120,6 +120,17 @@ class Binary:
     left: "Value"
     right: "Value"
     dtype: IntType
+    _hash: int | None = field(default=None, init=False, compare=False, repr=False)
+
+    def __hash__(self) -> int:
+        """Kept, since a chain of shifts and adds reaches each of its nodes by many paths."""
+        if (known := self._hash) is None:
+            object.__setattr__(self, "_hash", known := hash((self.operator, self.left, self.right)))
+        return known
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A copy has other buffers, and so another hash."""
+        return Binary, (self.operator, self.left, self.right, self.dtype)
 
     def __str__(self) -> str:
         symbol = self.operator.value
@@ -221,6 +232,8 @@ def walk(value: Value) -> Iterator[Value]:
 
 
 def reads(value: Value) -> list[Read]:
+    if isinstance(value, Binary):
+        return reads(value.left) + reads(value.right)
     if isinstance(value, Read):
         return [value]
     return [read for child in children(value) for read in reads(child)]
@@ -259,7 +272,7 @@ def replace_reads(value: Value, replacement: Callable[[Read], Value]) -> Value:
 
 
 def substitute_read(read: Read, binding: Binding) -> Read:
-    return Read(read.buffer, tuple(index.substitute(binding) for index in read.indices))
+    return Read(read.buffer, tuple([index.substitute(binding) for index in read.indices]))
 
 
 def substitute(value: Value, binding: Binding) -> Value:

@@ -114,7 +114,7 @@ def _table_stage(kind: str, values: Array, channels: int | None) -> tuple[Scheme
         table = np.broadcast_to(values.ravel(), channels)
         bounds = shift_bounds(table) if kind in (">>", SHIFT_ADD) else None
         return SchemeStage(kind, TableForm(table.shape, (0,), bounds)), table
-    varying = tuple(axis for axis in range(values.ndim) if np.diff(values, axis=axis).any())
+    varying = tuple(axis for axis in range(values.ndim) if (values != values.take([0], axis)).any())
     if not varying:
         return SchemeStage(kind, int(values.flat[0])), None
     table = values[tuple(slice(None) if axis in varying else 0 for axis in range(values.ndim))]
