@@ -71,6 +71,11 @@ class StepPattern:
             self._entries[operand] = distinct(np.concatenate(parts))
         return self._entries[operand]
 
+    def span(self, operand: int) -> tuple[int, int]:
+        """The first entry that an operand touches, and the one after its last."""
+        entries = self.entries(operand)
+        return entries.item(0), entries.item(-1) + 1
+
     @cached_property
     def repeats(self) -> bool:
         """Whether some accumulator is written by more than one step."""
@@ -208,8 +213,8 @@ def places(op: Op) -> Iterator[tuple[Place, int, int]]:
         return
     for operand, place in enumerate((op.dst, op.src, op.wgt)):
         if place is not None:
-            entries = op.pattern.entries(operand)
-            yield place, place.offset + int(entries[0]), place.offset + int(entries[-1]) + 1
+            first, end = op.pattern.span(operand)
+            yield place, place.offset + first, place.offset + end
 
 
 def operand_places(op: Op) -> tuple[Place | None, ...]:

@@ -44,16 +44,21 @@ class Geometry:
 
     def element_bytes(self, memory: Memory) -> int:
         """Size of one element, the unit of every address, size and stride in DRAM."""
-        return self.lanes(memory) * (4 if memory in (Memory.UOP, Memory.ACC) else 1)
+        return self._element_bytes[memory]
 
     def depth(self, memory: Memory) -> int:
         """Elements in the SRAM behind `memory`. OUT and ACC_8BIT are indexed like ACC."""
-        if memory == Memory.TABLE:
-            return TABLE_SLOTS * TABLE_ROWS
-        sizes = {Memory.UOP: self.uop_bytes, Memory.INP: self.inp_bytes, Memory.WGT: self.wgt_bytes}
-        if memory in sizes:
-            return sizes[memory] // self.element_bytes(memory)
-        return self.acc_bytes // self.element_bytes(Memory.ACC)
+        return self._depths[memory]
+
+    @cached_property
+    def _element_bytes(self) -> dict[Memory, int]:
+        return {it: self.lanes(it) * (4 if it in (Memory.UOP, Memory.ACC) else 1) for it in Memory}
+
+    @cached_property
+    def _depths(self) -> dict[Memory, int]:
+        sizes = zip(_SRAMS, (self.uop_bytes, self.inp_bytes, self.wgt_bytes, self.acc_bytes), strict=True)
+        depths = {memory: size // self.element_bytes(memory) for memory, size in sizes}
+        return dict.fromkeys(Memory, depths[Memory.ACC]) | depths | {Memory.TABLE: TABLE_SLOTS * TABLE_ROWS}
 
     @cached_property
     def fields(self) -> FieldTable:

@@ -3,6 +3,7 @@
 SRAM entries 0 to 5 from DRAM elements 10, 11, 12, 20, 21, 22 are one load of 2 rows of 3, with stride 10.
 """
 
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -50,11 +51,9 @@ def _rows(sram: EntryIndices, dram: EntryIndices, longest: int) -> Iterator[_Row
     if len(sram):
         order = np.lexsort((dram, sram))
         sram, dram = sram[order], dram[order]
-        starts = np.flatnonzero(np.append(True, (np.diff(sram) != 1) | (np.diff(dram) != 1)))
-        lengths = np.diff(starts, append=len(sram))
-        for first, address, length in zip(
-            sram[starts].tolist(), dram[starts].tolist(), lengths.tolist(), strict=True
-        ):
+        (breaks,) = ((sram[1:] - sram[:-1] != 1) | (dram[1:] - dram[:-1] != 1)).nonzero()
+        for start, end in itertools.pairwise([0, *(breaks + 1).tolist(), len(sram)]):
+            first, address, length = sram.item(start), dram.item(start), end - start
             for done in range(0, length, longest):
                 yield _Row(first + done, address + done, min(length - done, longest))
 

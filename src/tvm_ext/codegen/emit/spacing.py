@@ -34,9 +34,12 @@ def space_out(ops: Sequence[Op], hw: Hardware) -> Iterator[Op]:
 
 
 def _is_crowded(op: Compute, hw: Hardware) -> bool:
-    entries, distance = op.pattern.entries(DST), least_distance(op.action, hw.core)
-    has_room = op.dst.tile.size <= hw.geometry.depth(Memory.ACC) // 4
-    return bool(entries[-1] - entries[0] + 1 < distance and op.pattern.steps > 2 * len(entries) and has_room)
+    first, end = op.pattern.span(DST)
+    return (
+        end - first < least_distance(op.action, hw.core)
+        and op.pattern.steps > 2 * len(op.pattern.entries(DST))
+        and op.dst.tile.size <= hw.geometry.depth(Memory.ACC) // 4
+    )
 
 
 def _with_idle_steps(pattern: StepPattern, spare: int, distance: int) -> StepPattern:

@@ -4,7 +4,6 @@ In `0: load a; 1: gemm s, a; 2: load a again`, operation 1 waits for 0 to read a
 """
 
 from collections.abc import Hashable, Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -18,12 +17,8 @@ Needs = dict[tuple[Module, Module], dict[int, int]]
 """For each (sender, receiver) of modules: the operation that each receiving operation waits for."""
 
 _WORKSPACE = "workspace"
-
-
-class _Touch(NamedTuple):
-    space: Hashable
-    entries: slice | EntryIndices
-    writes: bool
+_Touch = tuple[Hashable, slice | EntryIndices, bool]
+"""A space, its entries, and whether they are written."""
 
 
 def find_hazards(ops: Sequence[Placed], tensors: Sequence[ProgramTensor], geometry: Geometry) -> Needs:
@@ -56,9 +51,13 @@ class _Spaces:
         self._has_clears = any(placed.clears for placed in ops)
         self._unit = min(geometry.element_bytes(memory) for memory in (Memory.INP, Memory.WGT))
         self.sizes: dict[Hashable, int] = {
-            m.name: geometry.depth(m) for m in (Memory.INP, Memory.WGT, Memory.ACC, Memory.TABLE)
+            m: geometry.depth(m) for m in (Memory.INP, Memory.WGT, Memory.ACC, Memory.TABLE)
         }
-        stored = {self._space(placed.tensor) for placed in ops if placed.module == Module.STORE}
+        stored = {
+            self._space(placed.tensor)
+            for placed in ops
+            if placed.tensor >= 0 and placed.module == Module.STORE
+        }
         for number, tensor in enumerate(tensors):
             if (space := self._space(number)) in stored:
                 end = -(-(tensor.offset + tensor.size_bytes) // self._unit)
@@ -67,23 +66,23 @@ class _Spaces:
     def accesses(self, placed: Placed) -> Iterator[_Touch]:
         op, addresses = placed.op, placed.addresses
         if isinstance(op, Compute):
-            yield _Touch(Memory.ACC.name, _entries(op, DST, addresses), writes=True)
+            yield Memory.ACC, _entries(op, DST, addresses), True
             if op.action is Action.GEMM:
-                yield _Touch(Memory.INP.name, _entries(op, SRC, addresses), writes=False)
-                yield _Touch(Memory.WGT.name, _entries(op, WGT, addresses), writes=False)
+                yield Memory.INP, _entries(op, SRC, addresses), False
+                yield Memory.WGT, _entries(op, WGT, addresses), False
             elif op.src and self._has_clears:
-                yield _Touch(Memory.ACC.name, _entries(op, SRC, addresses), writes=False)
+                yield Memory.ACC, _entries(op, SRC, addresses), False
             return
         stores = op.memory == Memory.OUT
         entries = slice(addresses[0], addresses[0] + op.shape.sram_size)
-        yield _Touch(op.place.tile.memory.name, entries, placed.clears or not stores)
+        yield op.place.tile.memory, entries, placed.clears or not stores
         for (place, size), address in zip(op.operands(), addresses[1:], strict=True) if op.steps else ():
-            yield _Touch(place.tile.memory.name, slice(address, address + size), writes=False)
+            yield place.tile.memory, slice(address, address + size), False
         if (space := self._space(placed.tensor)) in self.sizes:
-            yield _Touch(space, self._dram_entries(op, self._tensors[placed.tensor]), stores)
+            yield space, self._dram_entries(op, self._tensors[placed.tensor]), stores
 
     def _space(self, number: int) -> Hashable:
-        return _WORKSPACE if self._tensors[number].role is Role.WORKSPACE else number
+        return _WORKSPACE if self._tensors[number].role is Role.WORKSPACE else ("tensor", number)
 
     def _dram_entries(self, op: Transfer, tensor: ProgramTensor) -> slice | EntryIndices:
         scale = self._geometry.element_bytes(op.memory) // self._unit
@@ -94,8 +93,5 @@ class _Spaces:
 
 
 def _entries(op: Compute, operand: int, addresses: tuple[int, ...]) -> slice | EntryIndices:
-    entries = op.pattern.entries(operand)
-    first, count = int(entries[0]), len(entries)
-    if entries[-1] == first + count - 1:
-        return slice(addresses[operand] + first, addresses[operand] + first + count)
-    return entries + addresses[operand]
+    entries, (first, end), address = op.pattern.entries(operand), op.pattern.span(operand), addresses[operand]
+    return slice(address + first, address + end) if len(entries) == end - first else entries + address

@@ -117,8 +117,5 @@ def _piece(load: Placed, start: int, count: int) -> Placed:
 def _weight_entries(placed: Placed) -> slice | None:
     op, addresses = placed.op, placed.addresses
     if isinstance(op, Compute):
-        entries = op.pattern.entries(WGT) if op.wgt else None
-        return (
-            None if entries is None else slice(addresses[WGT] + entries[0], addresses[WGT] + entries[-1] + 1)
-        )
+        return slice(*(addresses[WGT] + it for it in op.pattern.span(WGT))) if op.wgt else None
     return slice(addresses[0], addresses[0] + op.shape.sram_size) if op.memory == Memory.WGT else None
