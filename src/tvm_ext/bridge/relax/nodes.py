@@ -1,5 +1,6 @@
 """Reading and making Relax nodes."""
 
+import operator
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
@@ -58,13 +59,17 @@ def operator_of(expr: Expr) -> str:
 
 
 def with_operands(expr: Expr, change: Callable[[Expr], Expr]) -> Expr:
-    """A copy of a call, tuple or tuple item whose operands have gone through `change`."""
+    """A call, tuple or tuple item whose operands have gone through `change`."""
 
     def visit(operand: Expr) -> Expr:
         return with_operands(operand, change) if isinstance(operand, relax.Tuple) else change(operand)
 
     if isinstance(expr, relax.Call):
-        return relax.Call(expr.op, [visit(argument) for argument in expr.args], expr.attrs, expr.ty_args)
+        old = list(expr.args)
+        new = list(map(visit, old))
+        return (
+            expr if all(map(operator.is_, old, new)) else relax.Call(expr.op, new, expr.attrs, expr.ty_args)
+        )
     if isinstance(expr, relax.Tuple):
         return relax.Tuple([visit(field) for field in expr.fields])
     if isinstance(expr, relax.TupleGetItem):

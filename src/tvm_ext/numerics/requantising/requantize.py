@@ -224,26 +224,29 @@ def chain_lengths(goal: Goal) -> Array:
     """For each channel, the steps that a chain needs."""
     goal = _settle_dead_channels(goal.with_bounded_bias())
     lead = _scaled_term(goal)
-    return np.zeros(1, np.int64) if lead is None else _lengths(goal, lead, _UNITS_LOST_BY_A_CHAIN)
+    return np.zeros(1, np.int64) if lead is None else _lengths(goal, lead)[0]
 
 
-def _lengths(goal: Goal, lead: int, units_lost: int) -> Array:
+def _lengths(goal: Goal, lead: int) -> tuple[Array, Array]:
+    """The steps that are likely to do for each channel, and those that would if shifts lost nothing."""
     term = goal.terms[lead]
-    room = goal.tolerance - goal.source_error - units_lost * term.factor
-    reach = goal.unclipped_reach(term)
-    misses = (chain_miss(term.factor, length) * reach for length in range(LONGEST_CHAIN))
-    return np.asarray(np.cumprod([np.any(it > room, axis=(1, 2)) for it in misses], axis=0).sum(axis=0))
+    misses = np.array([chain_miss(term.factor, length) for length in range(LONGEST_CHAIN)])
+    misses, room = misses * goal.unclipped_reach(term), goal.tolerance - goal.source_error
+    likely, least = (
+        np.cumprod(np.any(misses > it, axis=(2, 3)), axis=0).sum(axis=0)
+        for it in (room - _UNITS_LOST_BY_A_CHAIN * term.factor, room)
+    )
+    return likely, least
 
 
 def _chain_choices(goal: Goal, lead: int, group: int) -> Iterator[list[Array]]:
     """The lengths to try in turn: with shorter chains for the later groups, and with one for all channels."""
-    lengths = _lengths(goal, lead, _UNITS_LOST_BY_A_CHAIN)
+    lengths, least = _lengths(goal, lead)
     if 0 < group < len(lengths):
         longest_from_here = np.maximum.accumulate(lengths[::-1])[::-1].clip(min=1)
         if np.ptp(falling := longest_from_here[::group]):
             yield [np.repeat(falling, group)[: len(lengths)]]
-    least = _lengths(goal, lead, 0).max()
-    yield [np.full(len(goal.terms[lead].factor), length) for length in range(least, LONGEST_CHAIN + 1)]
+    yield [np.full(len(goal.terms[lead].factor), length) for length in range(least.max(), LONGEST_CHAIN + 1)]
 
 
 def _chained(goal: Goal, lead: int, choices: Iterable[Array]) -> Iterator[_Scaling]:

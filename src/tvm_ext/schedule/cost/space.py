@@ -43,8 +43,9 @@ class Space:
         table = np.concatenate([self._candidates(one, growth) for one in folds])
         figures = self.estimate(table)
         if growth <= _USUAL_GROWTH:
-            table = np.concatenate([table[figures.fits], *self._refined(table, figures, growth)])
-            figures = self.estimate(table)
+            refined = np.concatenate([table[:0], *self._refined(table, figures, growth)])
+            table = np.concatenate([table, refined])
+            figures = Estimate(*map(np.concatenate, zip(figures, self.estimate(refined), strict=True)))
         short_enough = figures.fits & (figures.operations <= MOST_RUNS)
         order = np.flatnonzero(short_enough if short_enough.any() else figures.fits)
         order = order[np.argsort(figures.cycles[order], kind="stable")]
