@@ -16,7 +16,7 @@ import tvm_ext
 from benchmarks.reference import reference_folder
 from tests.model.networks import Network
 
-ROUNDS = 3
+ROUNDS = 6
 TIMED = """
 import sys, time
 {imports}
