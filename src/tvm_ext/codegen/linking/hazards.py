@@ -4,6 +4,7 @@ In `0: load a; 1: gemm s, a; 2: load a again`, operation 1 waits for 0 to read a
 """
 
 from collections.abc import Hashable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -17,8 +18,12 @@ Needs = dict[tuple[Module, Module], dict[int, int]]
 """For each (sender, receiver) of modules: the operation that each receiving operation waits for."""
 
 _WORKSPACE = "workspace"
-_Touch = tuple[Hashable, slice | EntryIndices, bool]
-"""A space, its entries, and whether they are written."""
+
+
+class _Touch(NamedTuple):
+    space: Hashable
+    entries: slice | EntryIndices
+    writes: bool
 
 
 def find_hazards(ops: Sequence[Placed], tensors: Sequence[ProgramTensor], geometry: Geometry) -> Needs:
@@ -53,11 +58,7 @@ class _Spaces:
         self.sizes: dict[Hashable, int] = {
             m: geometry.depth(m) for m in (Memory.INP, Memory.WGT, Memory.ACC, Memory.TABLE)
         }
-        stored = {
-            self._space(placed.tensor)
-            for placed in ops
-            if placed.tensor >= 0 and placed.module == Module.STORE
-        }
+        stored = {self._space(placed.tensor) for placed in ops if placed.module == Module.STORE}
         for number, tensor in enumerate(tensors):
             if (space := self._space(number)) in stored:
                 end = -(-(tensor.offset + tensor.size_bytes) // self._unit)
@@ -66,20 +67,20 @@ class _Spaces:
     def accesses(self, placed: Placed) -> Iterator[_Touch]:
         op, addresses = placed.op, placed.addresses
         if isinstance(op, Compute):
-            yield Memory.ACC, _entries(op, DST, addresses), True
+            yield _Touch(Memory.ACC, _entries(op, DST, addresses), writes=True)
             if op.action is Action.GEMM:
-                yield Memory.INP, _entries(op, SRC, addresses), False
-                yield Memory.WGT, _entries(op, WGT, addresses), False
+                yield _Touch(Memory.INP, _entries(op, SRC, addresses), writes=False)
+                yield _Touch(Memory.WGT, _entries(op, WGT, addresses), writes=False)
             elif op.src and self._has_clears:
-                yield Memory.ACC, _entries(op, SRC, addresses), False
+                yield _Touch(Memory.ACC, _entries(op, SRC, addresses), writes=False)
             return
         stores = op.memory == Memory.OUT
         entries = slice(addresses[0], addresses[0] + op.shape.sram_size)
-        yield op.place.tile.memory, entries, placed.clears or not stores
+        yield _Touch(op.place.tile.memory, entries, placed.clears or not stores)
         for (place, size), address in zip(op.operands(), addresses[1:], strict=True) if op.steps else ():
-            yield place.tile.memory, slice(address, address + size), False
+            yield _Touch(place.tile.memory, slice(address, address + size), writes=False)
         if (space := self._space(placed.tensor)) in self.sizes:
-            yield space, self._dram_entries(op, self._tensors[placed.tensor]), stores
+            yield _Touch(space, self._dram_entries(op, self._tensors[placed.tensor]), stores)
 
     def _space(self, number: int) -> Hashable:
         return _WORKSPACE if self._tensors[number].role is Role.WORKSPACE else ("tensor", number)
