@@ -1,4 +1,4 @@
-"""Filled lanes. A check holds plain layers to onnxruntime, and filled ones to the bytes of those."""
+"""Filled lanes, against onnxruntime and against the bytes of plain layers."""
 
 import os
 import random
@@ -14,6 +14,7 @@ from tvm_ext.model import compiler, filling
 from tvm_ext.model.compiler import Compilation
 from tvm_ext.model.placement.alternatives import Route
 from tvm_ext.model.placement.recorded import choices_of_routes, network_key
+from tvm_ext.numerics.requantising import refilling
 
 CASES = int(os.environ.get("TVM_EXT_CASES", 8))
 
@@ -42,7 +43,7 @@ def test_pairs_of_pixels_fill_a_ragged_block_and_are_faster(monkeypatch):
     report = compile_and_verify(source, sample)
     assert notes(report) == [["2 pixels a vector"], ["2 pixels a vector"], []]
 
-    monkeypatch.setattr(compiler, "fill_lanes", lambda network, _: network)
+    monkeypatch.setattr(compiler, "fill_lanes", lambda network, *_: network)
     plain = compile_and_verify(source, sample)
     assert report["cycles"] < 0.85 * plain["cycles"]
     assert report["macs"] == plain["macs"]
@@ -72,6 +73,16 @@ def test_two_branches_may_end_in_one_layer():
     y = net.node("Add", *(net.conv(net.relu(net.conv(net.x, 4)), 16, 1) for _ in range(2)))
     samples = [net.sample() for _ in range(4)]
     assert any(notes(compile_and_verify(net.returning(y), samples[0], calibration=samples)))
+
+
+def test_verify_sees_a_fault_in_a_filled_layer_that_the_outputs_hide(monkeypatch):
+    net, x = separable(8, width=32)
+    y = net.conv(x, 16, 1)
+    compilation, sample = Compilation(net.quantized(net.node("GlobalAveragePool", y))), net.sample()
+    spread = refilling._spread_weights
+    monkeypatch.setattr(refilling, "_spread_weights", lambda *arguments: spread(*arguments)[:, :, ::-1])
+    verification = compilation.verify([sample], compilation.build().run([sample]))
+    assert [it.tensor.startswith(y) for it in verification.differences if it.strays] == [True]
 
 
 def test_verify_follows_each_choice_for_a_filled_layer(tmp_path, monkeypatch):
@@ -128,6 +139,11 @@ def test_any_packing_that_is_allowed_keeps_the_bytes(seed, monkeypatch):
 
     # Take any choice, and not only one that pays.
     monkeypatch.setattr(filling, "_LEAST_GAIN", -np.inf)
-    monkeypatch.setattr(filling._Filler, "_steps", lambda *_: rng.uniform(1, 2))
-    monkeypatch.setattr(filling._Filler, "_cycles", lambda _, run, layers: layers[-1] is run[-1].layer)
-    compile_and_verify(source, samples[0], rng.choice([*HARDWARE, "amaranth-plus"]), **options)
+    monkeypatch.setattr(filling._Filler, "_rough_cycles", lambda *_: rng.uniform(1, 2))
+    monkeypatch.setattr(filling._Filler, "_cycles", lambda *_: 1)
+    compilation = Compilation(source, rng.choice([*HARDWARE, "amaranth-plus"]), **options)
+    (filled,) = compilation.build().run(samples[:1])
+    assert compilation.verify(samples[:1], [filled]).ok
+
+    monkeypatch.setattr(compiler, "fill_lanes", lambda network, *_: network)
+    assert np.array_equal(filled[y], compilation.build().run(samples[:1])[0][y])

@@ -26,6 +26,15 @@ def test_a_padded_convolution_pools_its_sums(hw, kernel, stride, pool):
     assert layers(net.quantized(y), net.sample(), HARDWARE[hw]) == ["conv2d+max_pool2d"]
 
 
+@pytest.mark.parametrize("is_last", [True, False])
+def test_a_pool_that_the_source_computes_in_float_can_still_be_verified(is_last):
+    net = Network(1, 3, 16, 16)
+    y = net.node("MaxPool", net.relu(net.conv(net.x, 16)), kernel_shape=[2, 2], strides=[2, 2])
+    y = y if is_last else net.node("Exp", y)
+    source = net.quantized(y, form="qoperator", op_types_to_quantize=["Conv", "Relu"])
+    assert layers(source, net.sample())[0] == "conv2d"
+
+
 def test_a_result_that_another_layer_reads_is_not_fused_away():
     net = Network(1, 16, 24, 24)
     x = net.conv(net.x, 16)

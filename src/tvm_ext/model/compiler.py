@@ -103,6 +103,7 @@ class Compilation:
             return None
         other = copy.copy(self)
         other._numerics, other._declined = Numerics.choose(self.hw, "fast"), dict(self._declined)
+        other._scheduler = NetworkScheduler(self.hw, self._progress)  # What this one knows would help it.
         other._rewrite = IntegerRewrite(self.source.network, other._numerics, other._declined, self._progress)
         return modelled_cycles(other._assemble(other._schedule()).program)
 
@@ -150,7 +151,8 @@ class Compilation:
     def _layers(self, extra: Sequence[Tensor]) -> Network:
         network = sort_channels(self._rewrite.finish(extra), self._rewrite.finish(), self._numerics)
         network = fuse_integer_calls(network, self._declined)
-        return fill_lanes(fuse_layers(network, self._numerics, self._rewrite.rounded), self._numerics)
+        network = fuse_layers(network, self._numerics, self._rewrite.holders(self.source.comparable))
+        return fill_lanes(network, len(self.source.output_names), self._numerics)
 
     def _schedule(self, extra: Sequence[Tensor] = ()) -> ScheduledNetwork:
         """Untuned, and also returning the `extra` tensors."""

@@ -2,7 +2,7 @@
 
 Channels that the second one gives no weight are left out. Neighbouring pixels may share a vector, which fills
 a ragged block. If the pairs that a 3x3 depthwise layer writes straddle those that it reads, it takes six GEMM
-steps for a vector and not nine. Every value keeps its bytes, so a check of the plain layers holds for these.
+steps for a vector and not nine. Every value keeps its bytes.
 """
 
 import math
@@ -15,13 +15,24 @@ import numpy as np
 from tvm_ext.hw import Extension
 from tvm_ext.ir import Layer, Meaning, Network, Node, Recipe, Tensor
 from tvm_ext.model.tracing.schemes import Numerics
-from tvm_ext.numerics import Accumulate, Chain, Convolution, Packing, SchemeStep, repack, repack_columns
+from tvm_ext.numerics import Accumulate, Chain, Convolution, Filling, SchemeStep, refill, refill_columns
 
 _PIXELS = (1, 2, 4)
 _LEAST_GAIN = 0.03
-"""Of the steps. The estimate could not tell less from a loss."""
+"""The estimate could not tell less from a loss."""
 
-_Packings = Mapping[Tensor, Packing]
+
+class _Filled(NamedTuple):
+    tensor: Tensor
+    filling: Filling
+
+    @staticmethod
+    def of(plain: Tensor, filling: Filling) -> "_Filled":
+        return _Filled(replace(plain, shape=filling.shape(plain.shape)), filling)
+
+
+_Plan = Mapping[Tensor, _Filled]
+"""What stands for each plain tensor that is filled."""
 
 
 class _Link(NamedTuple):
@@ -46,20 +57,31 @@ class _Link(NamedTuple):
         is_simple = product.groups == 1 or term.weights.shape[:2] == (product.groups, 1)
         return _Link(layer, layer.recipe, source, number, product) if slides and is_simple else None
 
-    def ends(self, packings: _Packings) -> tuple[Packing, Packing]:
+    def ends(self, plan: _Plan) -> tuple[Filling, Filling]:
+        """Of its source and of its result."""
         source, result = (
-            packings.get(it) or Packing(np.arange(it.shape[1])) for it in (self.source, self.layer.output)
+            plan[it].filling if it in plan else Filling(np.arange(it.shape[1]))
+            for it in (self.source, self.layer.output)
         )
         return source, result
 
 
-def fill_lanes(network: Network, numerics: Numerics) -> Network:
-    filler = _Filler(network, numerics)
-    for layer in network.layers:
+def fill_lanes(network: Network, outputs: int, numerics: Numerics) -> Network:
+    """The model ships with only so many of the network's outputs. Any others are for a check.
+
+    Those get the inner tensors of a run from plain copies of its layers, and its result from the filled ones.
+    """
+    shipped = replace(network, outputs=network.outputs[:outputs]).pruned()
+    filler = _Filler(shipped, numerics)
+    for layer in shipped.layers:
         # Of two runs that end in one layer, only the first is filled.
-        if (run := _run_from(layer, network)) and run[-1].layer not in filler.replaced:
+        if (run := _run_from(layer, shipped)) and run[-1].layer not in filler.replaced:
             filler.improve(run)
-    return network.replacing(filler.replaced)
+    nodes: list[Node] = []
+    for node in network.nodes:
+        new = filler.replaced.get(node, node)
+        nodes += [new] if new.outputs == node.outputs else [new, node]
+    return replace(network, nodes=tuple(nodes)).pruned()
 
 
 def _run_from(first: Layer, network: Network) -> list[_Link]:
@@ -82,42 +104,39 @@ class _Filler:
 
     def __init__(self, network: Network, numerics: Numerics) -> None:
         self._network, self._numerics, self._block = network, numerics, numerics.hw.geometry.block
-        self._packings: dict[Tensor, Packing] = {}
-        self._packed: dict[Tensor, Tensor] = {}
+        self._plan: dict[Tensor, _Filled] = {}
         self.replaced: dict[Node, Layer] = {}
 
     def improve(self, run: Sequence[_Link]) -> None:
-        def steps(packings: _Packings) -> float:
-            return sum(self._steps(it, packings) for it in run)
+        def rough(plan: _Plan) -> float:
+            return sum(self._rough_cycles(it, plan) for it in run)
 
-        best = min(self._choices(run), key=steps, default=None)
-        if best is None or steps(best) > steps(self._packings) * (1 - _LEAST_GAIN):
+        best, limit = min(self._choices(run), key=rough, default=None), 1 - _LEAST_GAIN
+        if best is None or rough(best) > limit * rough(self._plan):
             return
-        inner = [it.source for it in run[1:]]
-        self._packed |= {it: replace(it, shape=best[it].shape(it.shape)) for it in inner}
         filled = [self._with_alternatives(it, best) for it in run]
         before = [self.replaced.get(it.layer, it.layer) for it in run]
-        if self._cycles(run, filled) < self._cycles(run, before):
-            self._packings |= best
+        if self._cycles(filled, best) < limit * self._cycles(before, best):
+            self._plan |= best
             self.replaced.update(zip((it.layer for it in run), filled, strict=True))
 
-    def _choices(self, run: Sequence[_Link]) -> Iterator[_Packings]:
-        """Only the last reader may have no padding, so only its input may start before the picture."""
+    def _choices(self, run: Sequence[_Link]) -> Iterator[_Plan]:
+        """A lead suits only a reader without padding, so it is tried only before the last one."""
         first, *middle, last = run
         channels = np.flatnonzero(last.recipe.goal.terms[last.term].weights.any(axis=(0, 2, 3)))
-        earlier = {it: self._packings[it] for it in self._packings.keys() & {first.source}}
+        earlier = {first.source: self._plan[first.source]} if first.source in self._plan else {}
         # Before an output stage, sums at the borders start from a table, which has no form for pairs.
         counts = _PIXELS[:1] if Extension.OUTPUT_STAGE in self._numerics.hw.extensions else _PIXELS
         for pixels in counts if channels.size else ():
-            aligned = earlier | {it.source: Packing(channels, pixels) for it in middle}
+            aligned = earlier | {it.source: _Filled.of(it.source, Filling(channels, pixels)) for it in middle}
             for lead in range(pixels):
-                packings = aligned | {last.source: Packing(channels, pixels, lead)}
-                if all(self._allows(it, packings) for it in run):
-                    yield packings
+                plan = aligned | {last.source: _Filled.of(last.source, Filling(channels, pixels, lead))}
+                if all(self._allows(it, plan) for it in run):
+                    yield plan
 
-    def _allows(self, link: _Link, packings: _Packings) -> bool:
+    def _allows(self, link: _Link, plan: _Plan) -> bool:
         """A step of a chain must still be taken or skipped by whole blocks."""
-        source, result = link.ends(packings)
+        source, result = link.ends(plan)
         for step in link.recipe.scheme.steps:
             if isinstance(step, Chain) and step.shifts.shape[1] > 1:
                 takers = np.isfinite(step.shifts[:, result.channels, 0, 0]).sum(axis=1)
@@ -125,51 +144,44 @@ class _Filler:
                     return False
         return source.suits(link.product.windows[1])
 
-    def _steps(self, link: _Link, packings: _Packings) -> float:
-        """About the cycles of the GEMM and the ALU. This is far quicker than the estimate."""
-        (source, result), (rows, columns) = link.ends(packings), link.product.windows
-        columns, _ = repack_columns(columns, source, result)
+    def _rough_cycles(self, link: _Link, plan: _Plan) -> float:
+        """Those of the GEMM and the ALU alone. This is far quicker than the estimate."""
+        (source, result), (rows, columns) = link.ends(plan), link.product.windows
+        columns, _ = refill_columns(columns, source, result)
         taps = rows.taps * columns.taps / columns.upsample
         blocks = 1 if link.product.groups > 1 else len(source.channels) * source.pixels / self._block
         folds = blocks < 1 and not self._network.is_on_device(link.source)
         products = math.ceil(blocks * taps) if folds else math.ceil(blocks) * taps
+        costs = self._numerics.hw.core.costs
 
         def cycles(step: SchemeStep) -> float:
             if isinstance(step, Accumulate):
-                return products if step.term == link.term else 1
-            return 4 * len(step.shifts) if isinstance(step, Chain) else 2
+                return costs.gemm_step * (products if step.term == link.term else 1)
+            return costs.alu_tensor_step * (2 * len(step.shifts) if isinstance(step, Chain) else 1)
 
         _, channels, *picture = result.shape(link.layer.output.shape)
-        vectors = math.ceil(channels / self._block) * math.prod(picture)
-        return vectors * (1 + sum(map(cycles, link.recipe.scheme.steps)))
+        vectors, reset = math.ceil(channels / self._block) * math.prod(picture), costs.gemm_step
+        return vectors * sum(map(cycles, link.recipe.scheme.steps), reset)
 
-    def _with_alternatives(self, link: _Link, packings: _Packings) -> Layer:
+    def _cycles(self, layers: Sequence[Layer], plan: _Plan) -> float:
+        def is_resident(tensor: Tensor) -> bool:
+            return self._network.is_on_device(tensor) or any(tensor is it.tensor for it in plan.values())
+
+        return sum(self._numerics.cycles(it, is_resident) for it in layers)
+
+    def _with_alternatives(self, link: _Link, plan: _Plan) -> Layer:
         others = ((_Link.of(first, link.source), rest) for first, *rest in link.layer.alternatives)
-        runs = (
-            (self._write(it, packings), *rest) for it, rest in others if it and self._allows(it, packings)
-        )
-        return replace(self._write(link, packings), alternatives=tuple(runs))
+        runs = ((self._write(it, plan), *rest) for it, rest in others if it and self._allows(it, plan))
+        return replace(self._write(link, plan), alternatives=tuple(runs))
 
-    def _write(self, link: _Link, packings: _Packings) -> Layer:
-        layer, (source, result) = link.layer, link.ends(packings)
-        goal, scheme = repack(link.recipe.goal, link.recipe.scheme, link.term, source, result)
-        *sources, output = (
-            self._packed[it] if it in packings else it for it in (*link.recipe.sources, layer.output)
-        )
-        words = [layer.scheme]
+    def _write(self, link: _Link, plan: _Plan) -> Layer:
+        (layer, recipe, *_), (source, result) = link, link.ends(plan)
+        goal, scheme = refill(recipe.goal, recipe.scheme, link.term, source, result)
+        *sources, output = (plan[it].tensor if it in plan else it for it in (*recipe.sources, layer.output))
+        meaning, words = Meaning(goal, tuple(sources)), [layer.scheme]
         if len(result.channels) < layer.output.shape[1]:
             words.append(f"{len(result.channels)} of {layer.output.shape[1]} channels")
         if result.pixels > 1:
             words.append(f"{result.pixels} pixels a vector")
-        written = self._numerics.write(
-            Meaning(goal, tuple(sources)), scheme, output, layer.operator, layer.products
-        )
+        written = self._numerics.write(meaning, scheme, output, layer.operator, layer.products)
         return replace(written, scheme=", ".join(words), meaning=None)
-
-    def _cycles(self, run: Sequence[_Link], layers: Sequence[Layer]) -> float:
-        packed = {self._packed.get(it.source) for it in run}
-
-        def is_resident(tensor: Tensor) -> bool:
-            return tensor in packed or self._network.is_on_device(tensor)
-
-        return sum(self._numerics.cycles(it, is_resident) for it in layers)

@@ -6,7 +6,7 @@ becomes `y = layer conv2d+relu(x, weights, bias, shifts)`. A float tensor that t
 computed only if the host turns out to need it.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 
 from tvm_ext.errors import CompileError
@@ -55,11 +55,10 @@ class IntegerRewrite:
         network.check()
         return network
 
-    @property
-    def rounded(self) -> set[Tensor]:
-        """The tensors that hold the checkpoints."""
+    def holders(self, names: Container[str]) -> set[Tensor]:
+        """The tensors that hold the checkpoints of these names."""
         held = self._tracer.quantized
-        return {held[it].source for it in self.checkpoints if it in held}
+        return {held[it].source for it in self.checkpoints if it in held and it.name in names}
 
     def checkpoints_in(self, fused: Network) -> dict[Tensor, str]:
         """Those that fusion has left. A fused group is judged as one layer."""

@@ -17,7 +17,7 @@ from tvm_ext.numerics.products import (
 )
 from tvm_ext.numerics.requantising.gating import scale_product
 from tvm_ext.numerics.requantising.goal import INT8_MAX, INT8_MIN, TOLERANCE, Goal, Summand, per_channel
-from tvm_ext.numerics.requantising.repacking import Packing, repack, repack_columns
+from tvm_ext.numerics.requantising.refilling import Filling, refill, refill_columns
 from tvm_ext.numerics.requantising.requantize import chain_lengths, propose, propose_sums, round_keeping_sums
 from tvm_ext.numerics.requantising.residuals import propose_with_residual
 from tvm_ext.numerics.requantising.scheme import (
@@ -48,9 +48,9 @@ __all__ = [
     "Convolution",
     "Dense",
     "Elementwise",
+    "Filling",
     "Goal",
     "Grid",
-    "Packing",
     "Pieces",
     "Product",
     "Scheme",
@@ -72,8 +72,8 @@ __all__ = [
     "propose_with_residual",
     "quantize",
     "reachable_below",
-    "repack",
-    "repack_columns",
+    "refill",
+    "refill_columns",
     "resizing",
     "round_keeping_sums",
     "scale_product",

@@ -78,6 +78,12 @@ class ImportedModel:
         calls = self.network.nodes
         return not any(map(_is_quantized, calls)) and any("float" in call.output.dtype for call in calls)
 
+    @cached_property
+    def comparable(self) -> dict[str, Shape]:
+        """The 8-bit tensors that the source has too. The importer may have added others."""
+        tensors = (it for it in self.network.producers if it.dtype in BYTE_TYPES and it.name in self.origins)
+        return {tensor.name: tensor.shape for tensor in tensors}
+
     def layer_name(self, var_name: str) -> str:
         """The name of the source's node that a variable came from."""
         return re.sub(r"#\d+", "", self._origin(var_name).node)
@@ -94,11 +100,11 @@ class ImportedModel:
         substitutes = {
             name: _as_in_source(array, self.origins[name])
             for name, array in (given or {}).items()
-            if name in self._comparable
+            if name in self.comparable
         }
-        names = list(dict.fromkeys([*self._comparable, *self.output_names]))
+        names = list(dict.fromkeys([*self.comparable, *self.output_names]))
         results = dict(zip(names, self.runner(inputs, substitutes, names), strict=True))
-        for name, shape in self._comparable.items():
+        for name, shape in self.comparable.items():
             results[name] = self.as_in_module(name, results[name], shape)
         return results
 
@@ -110,11 +116,6 @@ class ImportedModel:
     def _origin(self, var_name: str) -> Origin:
         tensor = var_name if var_name in self.origins else re.sub(r"#\d+$", "", var_name)
         return self.origins.get(tensor, Origin(tensor, ()))
-
-    @cached_property
-    def _comparable(self) -> dict[str, Shape]:
-        tensors = (it for it in self.network.producers if it.dtype in BYTE_TYPES and it.name in self.origins)
-        return {tensor.name: tensor.shape for tensor in tensors}
 
     def _dequantizers(self, tensor: Tensor) -> list[Node]:
         return [node for node in self.network.readers.get(tensor, ()) if node.operator == "dequantize"]

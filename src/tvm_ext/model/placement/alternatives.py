@@ -1,6 +1,5 @@
 """The ways to compute each layer of a scheduled network: as it is, by another scheme, or not fused."""
 
-import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
@@ -87,24 +86,23 @@ class Alternatives:
     def following(self, model: ScheduledNetwork) -> ScheduledNetwork:
         """With the schemes and tilings of `model`, which is this network with other outputs."""
         chosen = {_signature(layer, layer_key(it.operation)): it for layer, it in model.layers.items()}
-        schemes = {(it.output.name, it.recipe.scheme.name) for it in model.layers if it.recipe}
-
-        def same(member: PlacedLayer) -> Tiling | None:
-            twin = chosen.get(_signature(member.layer, member.key))
-            return twin.schedule.tiling if twin else None
-
-        def plain(member: PlacedLayer) -> Tiling | None:
-            """A tensor that is returned has its lanes as they were, so only the scheme carries over."""
-            is_chosen = (member.layer.output.name, member.layer.scheme) in schemes
-            return self.scheduler(member.key).space[0] if is_chosen else None
-
+        schemes = set(map(_scheme, model.layers)) - {None}
         routes = {}
         for layer, ways in self.ways.items():
-            for find, (number, way) in itertools.product((same, plain), enumerate(ways)):
-                if len(tilings := tuple(filter(None, map(find, way)))) == len(way):
-                    routes[layer] = Route(number, tilings)
+            for number, way in enumerate(ways):
+                twins = [chosen.get(_signature(it.layer, it.key)) for it in way]
+                if all(twins):
+                    routes[layer] = Route(number, tuple(it.schedule.tiling for it in twins if it))
                     break
+            else:  # A plain copy of a layer with filled lanes has no twin, but must round as that does.
+                for number, (first, *rest) in enumerate(ways):
+                    if number and not rest and _scheme(first.layer) in schemes:
+                        routes[layer] = Route(number, (self.scheduler(first.key).space[0],))
         return self.network(routes)
+
+
+def _scheme(layer: Layer) -> tuple[str, str] | None:
+    return layer.recipe and (layer.output.name, layer.recipe.scheme.name)
 
 
 def _signature(layer: Layer, key: str) -> tuple[str, ...]:

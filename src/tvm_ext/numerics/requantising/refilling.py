@@ -1,4 +1,4 @@
-"""Restate a convolution's scheme for tensors that are packed in another way. Each result keeps its bytes."""
+"""Restate a convolution's scheme for tensors whose lanes are filled. Each result keeps its bytes."""
 
 import math
 from dataclasses import dataclass, replace
@@ -13,10 +13,10 @@ from tvm_ext.numerics.windows import Window
 
 
 @dataclass(frozen=True, eq=False)
-class Packing:
+class Filling:
     """Some channels of a picture, each as `pixels` channels that hold neighbouring columns.
 
-    Packed column `x` starts at column `x * pixels - lead`. Places outside the picture hold anything.
+    Its column `x` starts at plain column `x * pixels - lead`. Places outside the picture hold anything.
     """
 
     channels: Array
@@ -33,12 +33,15 @@ class Packing:
     def suits(self, reader: Window) -> bool:
         """Whether none of the reader's padding falls on a place that holds anything."""
         read = reader.position(np.arange(reader.outputs)[:, None], np.arange(reader.taps))
-        packed = (read + self.lead) // self.pixels
-        return np.array_equal((packed >= 0) & (packed < self.columns(reader.size)), reader.reads_picture())
+        filled = (read + self.lead) // self.pixels
+        return np.array_equal((filled >= 0) & (filled < self.columns(reader.size)), reader.reads_picture())
 
 
-def repack_columns(window: Window, source: Packing, result: Packing) -> tuple[Window, Array]:
-    """The window between two packings, and its tap for each [pixel written, pixel read, old tap], or -1."""
+def refill_columns(window: Window, source: Filling, result: Filling) -> tuple[Window, Array]:
+    """The window between two fillings, and its tap for each [pixel written, pixel read, old tap], or -1.
+
+    With three padded taps, the pair of columns (1, 2) reads columns 0 to 3. Those are two pairs, so two taps.
+    """
     written, read, taps = np.ix_(range(result.pixels), range(source.pixels), range(window.taps))
     stride = window.stride * result.pixels
     common = math.gcd(stride, source.pixels)
@@ -48,11 +51,11 @@ def repack_columns(window: Window, source: Packing, result: Packing) -> tuple[Wi
     first, dilation = (used[-1], -step) if upsample > 1 else (used[0], step)
     outputs, size = result.columns(window.outputs), source.columns(window.size)
     count = int(np.ptp(used)) // step + 1
-    packed = Window(outputs, count, size, stride // common, dilation, int(first), upsample)
-    return packed, np.where(misses == 0, (starts - first) // dilation, -1)
+    new = Window(outputs, count, size, stride // common, dilation, int(first), upsample)
+    return new, np.where(misses == 0, (starts - first) // dilation, -1)
 
 
-def repack(goal: Goal, scheme: Scheme, number: int, source: Packing, result: Packing) -> tuple[Goal, Scheme]:
+def refill(goal: Goal, scheme: Scheme, number: int, source: Filling, result: Filling) -> tuple[Goal, Scheme]:
     """Term `number` reads `source`, and is depthwise or has one group. With other terms, the result is plain.
 
     The goal returned has only the products and borders of the new scheme.
@@ -60,7 +63,7 @@ def repack(goal: Goal, scheme: Scheme, number: int, source: Packing, result: Pac
     term = goal.terms[number]
     assert isinstance(term.product, Convolution)
     (rows, columns), is_depthwise = term.product.windows, term.product.groups > 1
-    window, taps = repack_columns(columns, source, result)
+    window, taps = refill_columns(columns, source, result)
     product = Convolution((rows, window), len(result.channels) if is_depthwise else 1)
     terms = tuple(replace(it, product=product) if it is term else it for it in goal.terms)
     borders = find_borders([it.product for it in terms])
@@ -96,13 +99,13 @@ def _spread_weights(weights: Array, taps: Array, count: int) -> Array:
     return spread.reshape(outputs * written, inputs * read, rows, count)
 
 
-def _spread_table(table: Array, result: Packing, width: int, old: Borders, new: Borders) -> Array:
+def _spread_table(table: Array, result: Filling, width: int, old: Borders, new: Borders) -> Array:
     """The last axes are [channel, row class, column class]."""
     if table.shape[-1] == 1:
         return table.repeat(result.pixels, axis=-3)
     columns = np.arange(width)
-    packed, pixels = np.divmod(columns + result.lead, result.pixels)
+    filled, pixels = np.divmod(columns + result.lead, result.pixels)
     origins = np.zeros((result.pixels, new.count), np.int64)
-    origins[pixels, new.classes(packed)] = old.classes(columns)
+    origins[pixels, new.classes(filled)] = old.classes(columns)
     spread = np.moveaxis(table[..., origins], -2, -3)
     return spread.reshape(*table.shape[:-3], -1, *spread.shape[-2:])
