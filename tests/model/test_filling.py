@@ -46,7 +46,7 @@ def test_pairs_of_pixels_fill_a_ragged_block_and_are_faster(monkeypatch):
     monkeypatch.setattr(compiler, "fill_lanes", lambda network, *_: network)
     plain = compile_and_verify(source, sample)
     assert report["cycles"] < 0.85 * plain["cycles"]
-    assert report["macs"] == plain["macs"]
+    assert [report[it] for it in ("macs", "bound_cycles")] == [plain[it] for it in ("macs", "bound_cycles")]
 
 
 @pytest.mark.parametrize("hw", ["pynq", "amaranth-plus"])

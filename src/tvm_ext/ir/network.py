@@ -108,6 +108,8 @@ class Layer:
     """What it stands for exactly, if it is a function of its first input alone."""
     recipe: Recipe | None = field(default=None, repr=False)
     """What its operation was written from, if that is one scheme."""
+    plain: "Layer | None" = field(default=None, repr=False)
+    """The layer whose values it computes, if its tensors' lanes are filled."""
 
     @property
     def output(self) -> Tensor:

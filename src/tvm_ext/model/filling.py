@@ -184,4 +184,4 @@ class _Filler:
         if result.pixels > 1:
             words.append(f"{result.pixels} pixels a vector")
         written = self._numerics.write(meaning, scheme, output, layer.operator, layer.products)
-        return replace(written, scheme=", ".join(words), meaning=None)
+        return replace(written, scheme=", ".join(words), meaning=None, plain=layer)

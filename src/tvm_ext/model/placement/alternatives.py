@@ -86,7 +86,7 @@ class Alternatives:
     def following(self, model: ScheduledNetwork) -> ScheduledNetwork:
         """With the schemes and tilings of `model`, which is this network with other outputs."""
         chosen = {_signature(layer, layer_key(it.operation)): it for layer, it in model.layers.items()}
-        schemes = set(map(_scheme, model.layers)) - {None}
+        schemes = {(it.output.name, it.plain.scheme) for it in model.layers if it.plain}
         routes = {}
         for layer, ways in self.ways.items():
             for number, way in enumerate(ways):
@@ -96,13 +96,9 @@ class Alternatives:
                     break
             else:  # A plain copy of a layer with filled lanes has no twin, but must round as that does.
                 for number, (first, *rest) in enumerate(ways):
-                    if number and not rest and _scheme(first.layer) in schemes:
+                    if number and not rest and (first.layer.output.name, first.layer.scheme) in schemes:
                         routes[layer] = Route(number, (self.scheduler(first.key).space[0],))
         return self.network(routes)
-
-
-def _scheme(layer: Layer) -> tuple[str, str] | None:
-    return layer.recipe and (layer.output.name, layer.recipe.scheme.name)
 
 
 def _signature(layer: Layer, key: str) -> tuple[str, ...]:

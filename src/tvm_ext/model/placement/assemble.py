@@ -1,5 +1,6 @@
 """From a scheduled network to a program, and the list of what runs where."""
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -113,11 +114,10 @@ class _ModelTensors:
 
 def _own_work(name: str, step: DeviceStep) -> OwnWork:
     layer, inputs = step.layer, step.arguments[: len(step.layer.inputs)]
-    variable, weight_bytes = [it for it in inputs if it.tensor.data is None], _weight_bytes(layer)
-    read, new = (
-        sum(math.prod(it.tensor.shape) for it in variable if it.from_host or is_any)
-        for is_any in (True, False)
-    )
+    own = (layer.plain or layer) if isinstance(layer, Layer) else layer
+    sizes = [math.prod(it.shape) for it in own.inputs if it.data is None]
+    from_host = (it.from_host for it in inputs if it.tensor.data is None)
+    weight_bytes, read, new = _weight_bytes(own), sum(sizes), sum(itertools.compress(sizes, from_host))
     tiling = step.schedule.describe() if isinstance(step, ScheduledLayer) else ""
     return OwnWork(name, layer.products, weight_bytes + read, weight_bytes + new, layer.scheme, tiling)
 
