@@ -87,11 +87,11 @@ def run(name, networks, folder):
     print(name, flush=True)
     model, sample = compiled(name, networks)
     model.save(folder / "net.vta")
-    start = time.perf_counter()
+    start = time.monotonic()  # CPU time would leave out the compilers.
     needs = export_model(folder / "net.vta", folder).needs
-    middle = time.perf_counter()
+    middle = time.monotonic()
     shell("make", "sim", folder=folder)
-    show("building", f"{middle - start:.1f} s to export, {time.perf_counter() - middle:.1f} s for make sim")
+    show("building", f"{middle - start:.1f} s to export, {time.monotonic() - middle:.1f} s for make sim")
     show(
         "memory",
         f"{needs.arena_bytes / 2**20:.1f} MiB of arena, {needs.scratch_bytes / 2**20:.2f} of scratch",
