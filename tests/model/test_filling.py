@@ -125,7 +125,7 @@ def random_run(rng, net, x, is_last):
 
 
 @pytest.mark.parametrize("seed", range(CASES))
-def test_any_packing_that_is_allowed_keeps_the_bytes(seed, monkeypatch):
+def test_any_filling_that_is_allowed_keeps_the_bytes(seed, monkeypatch):
     rng = random.Random(seed)
     net = Network(
         rng.choice((1, 1, 2)), rng.choice((1, 3, 20)), rng.randint(1, 9), rng.choice((1, 2, 7, 8, 12, 24))
