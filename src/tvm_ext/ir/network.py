@@ -82,7 +82,7 @@ class Meaning(NamedTuple):
 
 class Recipe(NamedTuple):
     goal: Goal
-    """Only its products and borders count here: the numbers are in the scheme."""
+    """Where an addition is fused, it has the terms of both layers but not what the pair computes."""
     sources: tuple[Tensor, ...]
     scheme: Scheme
 

@@ -90,8 +90,8 @@ def _run_from(first: Layer, network: Network) -> list[_Link]:
     run = [link] if link and link.product.groups == 1 else []
     while run and len(run[-1].recipe.sources) == 1:
         tensor = run[-1].layer.output
-        readers = () if tensor in network.outputs else network.readers[tensor]
-        if len(readers) != 1 or (link := _Link.of(readers[0], tensor)) is None:
+        link = next((_Link.of(it, tensor) for it in network.readers.get(tensor, ())), None)
+        if link is None or not network.is_private(tensor, link.layer):
             break
         run.append(link)
         if link.product.groups == 1:
@@ -114,11 +114,12 @@ class _Filler:
         best, limit = min(self._choices(run), key=rough, default=None), 1 - _LEAST_GAIN
         if best is None or rough(best) > limit * rough(self._plan):
             return
-        filled = [self._with_alternatives(it, best) for it in run]
+        filled = [self._write(it, best) for it in run]
         before = [self.replaced.get(it.layer, it.layer) for it in run]
         if self._cycles(filled, best) < limit * self._cycles(before, best):
             self._plan |= best
-            self.replaced.update(zip((it.layer for it in run), filled, strict=True))
+            for link, layer in zip(run, filled, strict=True):
+                self.replaced[link.layer] = replace(layer, alternatives=self._alternatives(link, best))
 
     def _choices(self, run: Sequence[_Link]) -> Iterator[_Plan]:
         """A lead suits only a reader without padding, so it is tried only before the last one."""
@@ -169,10 +170,9 @@ class _Filler:
 
         return sum(self._numerics.cycles(it, is_resident) for it in layers)
 
-    def _with_alternatives(self, link: _Link, plan: _Plan) -> Layer:
+    def _alternatives(self, link: _Link, plan: _Plan) -> tuple[tuple[Layer, ...], ...]:
         others = ((_Link.of(first, link.source), rest) for first, *rest in link.layer.alternatives)
-        runs = ((self._write(it, plan), *rest) for it, rest in others if it and self._allows(it, plan))
-        return replace(self._write(link, plan), alternatives=tuple(runs))
+        return tuple((self._write(it, plan), *rest) for it, rest in others if it and self._allows(it, plan))
 
     def _write(self, link: _Link, plan: _Plan) -> Layer:
         (layer, recipe, *_), (source, result) = link, link.ends(plan)
@@ -184,4 +184,4 @@ class _Filler:
         if result.pixels > 1:
             words.append(f"{result.pixels} pixels a vector")
         written = self._numerics.write(meaning, scheme, output, layer.operator, layer.products)
-        return replace(written, scheme=", ".join(words), meaning=None, plain=layer)
+        return replace(written, scheme=", ".join(words), meaning=None, recipe=None, plain=layer)
