@@ -12,6 +12,16 @@ _MOST_ELEMENTS = 6000
 _PLAIN_FUNCTIONS = ("Relu", "Relu", "Sigmoid", "HardSigmoid", "HardSwish", "LeakyRelu", "Elu", "Abs", "Neg")
 
 
+def random_convolution(rng, net, x, outputs, group, strides):
+    """With any kernel, dilation and padding, and one of the strides."""
+    kernel, dilation = [rng.choice((1, 1, 2, 3, 3, 5)) for _ in "hw"], rng.choice((1, 1, 1, 2))
+    reach = [(size - 1) * dilation for size in kernel]
+    before = [rng.choice((size // 2, 0, size)) for size in reach]
+    pads = before + [size - it for size, it in zip(reach, before, strict=True)]
+    window = {"pads": pads, "strides": [rng.choice(strides)] * 2, "dilations": [dilation] * 2}
+    return net.conv(x, outputs, kernel, group=group, **window)
+
+
 class Graph:
     """Each step reads tensors of shape NCHW and returns another, or None where it does not apply."""
 
@@ -54,14 +64,7 @@ class Graph:
         rng, inputs = self.rng, self.shape(x)[1]
         group = rng.choice([1, 1, 1, inputs, 2 if inputs % 2 == 0 else 1])
         outputs = group * rng.choice((1, 1, 2)) if group == inputs > 1 else group * rng.choice(CHANNELS[:9])
-        kernel, dilation = [rng.choice((1, 1, 2, 3, 3, 5)) for _ in "hw"], rng.choice((1, 1, 1, 2))
-        reach = [(size - 1) * dilation for size in kernel]
-        before = [rng.choice((size // 2, 0, size)) for size in reach]
-        pads = before + [size - it for size, it in zip(reach, before, strict=True)]
-        strides = [rng.choice((1, 1, 1, 2))] * 2
-        return self.net.conv(
-            x, outputs, kernel, group=group, pads=pads, strides=strides, dilations=[dilation] * 2
-        )
+        return random_convolution(rng, self.net, x, outputs, group, strides=(1, 1, 1, 2))
 
     def transposed_convolution(self, x):
         if self._can_grow(x, 8):

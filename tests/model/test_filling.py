@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from tests.model.networks import FORMS, Network, compile_and_verify
+from tests.model.random_networks import random_convolution
 from tests.schedule.recognise.operators import HARDWARE
 from tests.tuning.examples import write
 from tests.tuning.test_models import stored
@@ -106,12 +107,7 @@ def test_verify_follows_each_choice_for_a_filled_layer(tmp_path, monkeypatch):
 
 def random_run(rng, net, x, is_last):
     def conv(x, outputs, group=1):
-        kernel, dilation = [rng.choice((1, 1, 2, 3, 3, 5)) for _ in "hw"], rng.choice((1, 1, 1, 2))
-        reach = [(size - 1) * dilation for size in kernel]
-        before = [rng.choice((size // 2, 0, size)) for size in reach]
-        pads = before + [size - it for size, it in zip(reach, before, strict=True)]
-        window = {"pads": pads, "strides": [rng.choice((1, 1, 1, 2, 3))] * 2, "dilations": [dilation] * 2}
-        return net.conv(x, outputs, kernel, group=group, **window)
+        return random_convolution(rng, net, x, outputs, group, strides=(1, 1, 1, 2, 3))
 
     channels = rng.choice((2, 3, 8, 12, 17, 24, 40))
     x = net.relu(conv(x, channels))
